@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from benchmarks import bench, commands, endurance, growth, neighbours, shapes, tracked_config
+from benchmarks import bench, commands, endurance, growth, neighbours, routed, shapes, tracked_config
 from benchmarks.cluster import BenchmarkError
 from rollwise.kube.errors import KubeError
 from rollwise.sandbox import SandboxError
@@ -68,6 +68,15 @@ def _shapes(**options: Any) -> None:
     if options["rollouts"] < options["wave"]:
         raise click.UsageError("--rollouts includes the wave, so it cannot be below --wave")
     _run(shapes.shapes, options)
+
+
+@main.command("routed")
+@_wave
+@_idle
+@_peer
+def _routed(**options: Any) -> None:
+    """CPU and memory of updates behind NGINX, with an analysis step."""
+    _run(routed.routed, options)
 
 
 @main.command("commands")

@@ -106,6 +106,8 @@ class Status(msgspec.Struct, rename="camel", gc=False):
     observed_generation: str = ""
     phase: str = ""
     message: str = ""
+    replicas: int = 0
+    updated_replicas: int = 0
     current_pod_hash: str = ""
     stable: str = msgspec.field(default="", name="stableRS")
     current_step_index: int | None = None
@@ -168,9 +170,15 @@ class Fleet:
                         await self._changes.setdefault(name, asyncio.Event()).wait()
 
     def updated(self, names: Iterable[str]) -> Callable[[WatchedRollout], bool]:
-        """Returns the condition that a Rollout has settled on another revision than its present one."""
+        """Returns the condition that a Rollout has settled on another revision, and has no old pod left."""
         before = {name: self[name].status.stable for name in names}
-        return lambda watched: watched.is_settled() and watched.status.stable != before[watched.metadata.name]
+
+        def is_updated(watched: WatchedRollout) -> bool:
+            status = watched.status
+            is_alone = status.replicas == status.updated_replicas
+            return watched.is_settled() and is_alone and status.stable != before[watched.metadata.name]
+
+        return is_updated
 
     def _changed(self, _old: WatchedRollout | None, new: WatchedRollout | None) -> None:
         if new and (event := self._changes.pop(new.metadata.name, None)):

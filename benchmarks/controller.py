@@ -56,9 +56,12 @@ class ControllerUnderTest:
                 raise BenchmarkError(f"the controller exited with {code}. Its log ends:\n{''.join(deque(log, 12))}")
 
     def cpu_seconds(self) -> float:
-        """Returns the user and system time that the process has used."""
-        user, system = self._read("stat").rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        """Returns the user and system time that the process and its worker processes have used."""
+        ticks = _cpu_ticks(self._read("stat"))
+        for child in self._children():
+            with suppress(OSError):  # It has ended meanwhile.
+                ticks += _cpu_ticks(Path(f"/proc/{child}/stat").read_text())
+        return ticks / os.sysconf("SC_CLK_TCK")
 
     def resident_mib(self) -> float:
         """Returns the resident memory now."""
@@ -71,7 +74,7 @@ class ControllerUnderTest:
     def children_mib(self) -> float:
         """Returns the resident memory of its worker processes. Shared libraries are counted again for each."""
         pages = 0
-        for child in self._read(f"task/{self._process.pid}/children").split():
+        for child in self._children():
             with suppress(OSError):  # It has ended meanwhile.
                 # One that is being started still shares its parent's memory, and its command line.
                 if Path(f"/proc/{child}/cmdline").read_text() != self._read("cmdline"):
@@ -125,9 +128,17 @@ class ControllerUnderTest:
             response.raise_for_status()
             return await response.read()
 
+    def _children(self) -> list[str]:
+        return self._read(f"task/{self._process.pid}/children").split()
+
     def _mib(self, field: str) -> float:
         return int(re.findall(rf"{field}:\s+(\d+)", self._read("status"))[0]) / 1024
 
     def _read(self, file: str) -> str:
         self.check()
         return (self._proc / file).read_text()
+
+
+def _cpu_ticks(stat: str) -> int:
+    """Returns the user and system time in a process's `stat`, with those of its children that have ended."""
+    return sum(map(int, stat.rpartition(")")[2].split()[11:15]))

@@ -85,6 +85,7 @@ async def measure(bench: Bench, controller: ControllerUnderTest, procedure: Proc
         await controller.quiet(1)  # Events and clean-up trail the last status, and belong to the updates' cost.
     cpu, span = controller.cpu_seconds() - cpu, time.monotonic() - began
     memory = {RESIDENT: controller.resident_mib(), "Peak memory, MiB": controller.peak_mib()}
+    memory["Worker processes, MiB"] = controller.children_mib()
     idle = await _share_of_a_core(controller, procedure.idle_seconds)
     column = {"Wave, s": took, CPU_PER_UPDATE: 1000 * cpu / len(procedure.wave)}
     if procedure.warmed_up:

@@ -28,6 +28,8 @@ _NOT_SEPARATORS = bytes(set(range(256)) - set(b'"[{,'))
 
 def is_deeper(document: bytes, levels: int = MAX_DEPTH) -> bool:
     """Returns whether a JSON document has more than `levels` levels of lists and objects."""
+    if document.count(b"{") + document.count(b"[") <= levels:
+        return False
     steps = _outside_strings(document, _NOT_BRACKETS).translate(_STEPS)
     # Most brackets enclose no others, and dropping those takes off one level.
     inner = memoryview(steps.replace(b"\x01\xff", b"")).cast("b")
@@ -95,7 +97,8 @@ def decode_text(text: str | bytes, shape: Any = Any) -> Any:
 def _outside_strings(document: bytes, unwanted: bytes) -> bytes:
     """Returns the characters that are neither in a string nor among `unwanted`, which must not hold the quote."""
     if b"\\" in document:
-        document = document.replace(b"\\\\", b"").replace(b'\\"', b"")
+        quick = document.replace(b'\\"', b"")  # Most documents escape nothing but quotes, and need no second pass.
+        document = document.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in quick else quick
     return b"".join(document.translate(None, unwanted).replace(b'""', b"").split(b'"')[::2])
 
 

@@ -67,6 +67,9 @@ class InMemoryLoop:
         self._follow(planned.plan)
 
     def on_rest(self, planned):
+        if planned.plan.ends_reconcile and planned.plan.wake_at is None and not self.memory.refused:
+            following = self._plan({})
+            assert (following.writes, following.waits) == ((), ()), "a plan with no timer has left work to the next"
         if all(write.housekeeping for write in planned.plan.writes):
             self._follow(planned.plan)
 

@@ -1,7 +1,8 @@
 """Where a spec is checked and how often."""
 
 import json
-from dataclasses import replace
+
+from msgspec import structs
 
 from rollwise.api.analysis import decode_analysis_run
 from rollwise.plan.analysis.planner import plan_run
@@ -52,7 +53,7 @@ async def test_a_rollouts_costly_templates_are_checked_by_the_worker_once_for_al
     world.set_image("v2")
     inspect = Providers(plugins=()).first_error
     for _ in range(3):
-        snapshot = replace(world._snapshot({}), inspect_metric=inspect)
+        snapshot = structs.replace(world._snapshot({}), inspect_metric=inspect)
         _, plan = await memos.plan(KEY, plan_rollout, snapshot, world.now)
         assert plan == plan_rollout(snapshot, world.now)
         world.settle()

@@ -111,14 +111,14 @@ def replace_at(value, path, new):
 
 def set_field(path, value):
     """Returns a change to one field of the Rollout. `value` may be a function of the snapshot."""
-    return lambda snapshot: dataclasses.replace(
+    return lambda snapshot: structs.replace(
         snapshot, rollout=replace_at(snapshot.rollout, path, value(snapshot) if callable(value) else value)
     )
 
 
 def change_each(field, change):
     """Returns a change to each of the snapshot's ReplicaSets or runs."""
-    return lambda snapshot: dataclasses.replace(snapshot, **{field: list(map(change, getattr(snapshot, field)))})
+    return lambda snapshot: structs.replace(snapshot, **{field: list(map(change, getattr(snapshot, field)))})
 
 
 def all_available(rs):
@@ -142,8 +142,8 @@ def without_annotation(key):
 
 def without_causes(snapshot):
     """Returns the snapshot without the API server's messages for its refused writes."""
-    refusals = {key: dataclasses.replace(refusal, message="") for key, refusal in snapshot.refusals.items()}
-    return dataclasses.replace(snapshot, refusals=refusals)
+    refusals = {key: structs.replace(refusal, message="") for key, refusal in snapshot.refusals.items()}
+    return structs.replace(snapshot, refusals=refusals)
 
 
 def earlier_replicas(snapshot):
@@ -282,7 +282,7 @@ FAULTS = {
         Rule.LEADER, 111, with_changed_patches("replicasets", unconditional)
     ),
     "a timer is not set": Fault(
-        Rule.REST, 5, with_planner(lambda snapshot, now: dataclasses.replace(plan_rollout(snapshot, now), waits=()))
+        Rule.REST, 5, with_planner(lambda snapshot, now: structs.replace(plan_rollout(snapshot, now), waits=()))
     ),
     "a reverted router wakes nothing": Fault(Rule.REST, 48, drop_router_events),
     "pods go before the proxy has followed": Fault(

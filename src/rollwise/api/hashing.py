@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw
 
 from rollwise.api import go_json
-from rollwise.api.memo import by_content
+from rollwise.api.memo import by_content, for_latest
 from rollwise.api.pod_codec import Object, TemplateError, load_template, newer_fields, normal_form, normalise
 from rollwise.api.pod_fields import upstream_pod_types
 from rollwise.api.steps import CanaryStep
@@ -53,6 +53,7 @@ def newer_fields_digest(template: bytes | Raw) -> str:
     return sha256(msgspec.json.encode(found, order="sorted")).hexdigest()[:16] if found else ""
 
 
+@for_latest
 def step_hash(steps: tuple[CanaryStep, ...]) -> str:
     """Returns the hash that `status.currentStepHash` holds for these steps."""
     return _step_hash(msgspec.json.encode(steps or None, order="deterministic"))

@@ -1,6 +1,6 @@
 """Memoizes pure functions whose arguments are API objects. A caller must not change a result, since it is shared.
 
-Arguments are remembered by a digest, so that a large one is not kept alive.
+Where many results are kept, arguments are remembered by a digest, so that a large one is not kept alive.
 """
 
 from collections.abc import Callable, Hashable
@@ -13,6 +13,7 @@ import msgspec
 from rollwise.api.meta import Resource
 
 P = ParamSpec("P")
+A = TypeVar("A")
 T = TypeVar("T")
 R = TypeVar("R", bound=Resource)
 
@@ -30,6 +31,21 @@ def by_content(function: Callable[P, T]) -> Callable[P, T]:
         result = results.pop(key) if key in results else function(*args, **kwargs)
         _store(results, key, result, _MAX_RESULTS)
         return result
+
+    return memoized
+
+
+def for_latest(function: Callable[[A], T]) -> Callable[[A], T]:
+    """Memoizes the result for the latest argument, by identity. It is for what one plan asks many times."""
+    latest: tuple[A, T] | None = None
+
+    @wraps(function)
+    def memoized(argument: A) -> T:
+        nonlocal latest
+        known = latest
+        if known is None or known[0] is not argument:
+            known = latest = argument, function(argument)
+        return known[1]
 
     return memoized
 
@@ -66,6 +82,6 @@ def _store(results: dict[Hashable, T], key: Hashable, result: T, limit: int) -> 
 
 def _cache_key(argument: object) -> Hashable:
     """Returns a digest of a struct, a tuple or bytes, and any other argument as it is."""
-    if isinstance(argument, msgspec.Struct | tuple):
+    if isinstance(argument, (msgspec.Struct, tuple)):
         argument = msgspec.json.encode(argument)
-    return sha256(argument).digest() if isinstance(argument, bytes | msgspec.Raw) else argument
+    return sha256(argument).digest() if isinstance(argument, (bytes, msgspec.Raw)) else argument

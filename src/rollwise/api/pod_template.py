@@ -76,7 +76,20 @@ class _Template(ApiStruct, frozen=True, kw_only=True):
     metadata: _Metadata = field(default_factory=_Metadata)
 
 
+class _Image(ApiStruct, frozen=True, kw_only=True):
+    image: str = ""
+
+
+class _Containers(ApiStruct, frozen=True, kw_only=True):
+    containers: tuple[_Image, ...] = ()
+
+
+class _Images(ApiStruct, frozen=True, kw_only=True):
+    spec: _Containers = _Containers()
+
+
 _TEMPLATE = msgspec.json.Decoder(_Template)
+_IMAGES = msgspec.json.Decoder(_Images)
 
 
 def template_metadata(template: bytes | Raw) -> PodMetadata:
@@ -89,6 +102,14 @@ def template_metadata(template: bytes | Raw) -> PodMetadata:
     except FieldDecodeError:
         return PodMetadata()
     return PodMetadata(labels=metadata.labels, annotations=metadata.annotations)
+
+
+def has_other_images(template: bytes | Raw, other: bytes | Raw) -> bool:
+    """Returns whether the containers' images differ. That tells most templates apart at a fraction of the cost."""
+    try:
+        return _IMAGES.decode(template) != _IMAGES.decode(other)
+    except msgspec.DecodeError:
+        return False
 
 
 def container_ports(template: bytes | Raw) -> list[Object]:

@@ -226,4 +226,13 @@ class RolloutStatus(ApiStructWithTimes, frozen=True, kw_only=True):
 
     def condition(self, type: str) -> Condition | None:
         """Returns the condition of that type, or None."""
-        return next((condition for condition in self.conditions if condition.type == type), None)
+        for condition in self.conditions:
+            if condition.type == type:
+                return condition
+        return None
+
+    @property
+    def promoted_at(self) -> Time | None:
+        """Returns when the current revision became stable, or None if it has not."""
+        completed = self.condition("Completed")
+        return completed.last_transition_time if completed and completed.status == "True" else None

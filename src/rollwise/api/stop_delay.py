@@ -6,6 +6,7 @@ The ReplicaSet records what was added, which is how it is told from a hook that 
 """
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -23,6 +24,7 @@ ADDED_STOP_DELAY = "rollwise.dev/added-stop-delay"
 
 DEFAULT_SECONDS = 5
 _LONGEST_SECONDS = 3600
+_LONGEST_USUAL_RECORD = 256
 _GRACE_PERIOD = "terminationGracePeriodSeconds"
 _DEFAULT_GRACE_PERIOD = 30
 
@@ -130,11 +132,18 @@ def as_authored(template: _Json, rs: ReplicaSet, present: msgspec.Raw) -> _Json:
 
 def recorded_stop_delay(rs: ReplicaSet) -> StopDelay | None:
     """Returns the delay that the ReplicaSet was meant to get, whether or not the cluster took it."""
-    text = rs.metadata.annotations.get(ADDED_STOP_DELAY)
+    text = rs.metadata.annotations.get(ADDED_STOP_DELAY, "")
+    return (_decode_usual if len(text) <= _LONGEST_USUAL_RECORD else _decode)(text) if text else None
+
+
+def _decode(text: str) -> StopDelay | None:
     try:
-        return decode_text(text, StopDelay) if text else None
+        return decode_text(text, StopDelay)
     except msgspec.DecodeError:
         return None
+
+
+_decode_usual = lru_cache(maxsize=256)(_decode)
 
 
 def has_stop_delay(rs: ReplicaSet) -> bool:

@@ -18,6 +18,7 @@ def parse_int(value: int | str) -> int | None:
     return int(value) if _INTEGER.fullmatch(value) else None
 
 
+@lru_cache(maxsize=256)
 def scaled_value(value: int | str, total: int, *, round_up: bool) -> int:
     """Returns a number as it is, and a string as that percentage of `total`. Raises ValueError.
 

@@ -25,11 +25,13 @@ NO_TEMPLATE = Raw()
 
 _EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+_USUAL_YEARS = range(_EARLIEST.year + 1, _LATEST.year - 1)
+"""The years that are within both limits in any time zone."""
 
 
 def clamp_time(time: datetime) -> datetime:
     """Moves `time` into the years 1000 to 9000. It stays long past or far off, and any duration can be added."""
-    return time if _EARLIEST.year < time.year < _LATEST.year - 1 else max(_EARLIEST, min(time, _LATEST))
+    return time if time.year in _USUAL_YEARS else max(_EARLIEST, min(time, _LATEST))
 
 
 class ApiStruct(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
@@ -45,8 +47,8 @@ class ApiStructWithTimes(ApiStruct, frozen=True):
 
     def __post_init__(self) -> None:
         for name in _time_fields(type(self)):
-            if (time := getattr(self, name)) and (clamped := clamp_time(time)) is not time:
-                structs.force_setattr(self, name, clamped)
+            if (time := getattr(self, name)) and time.year not in _USUAL_YEARS:
+                structs.force_setattr(self, name, clamp_time(time))
 
 
 @cache

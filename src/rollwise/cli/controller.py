@@ -1,5 +1,6 @@
 """`rollwise controller`, with the flags of Argo Rollouts' controller."""
 
+import gc
 import logging
 import os
 from collections.abc import Callable
@@ -146,6 +147,7 @@ def _ignored_options(command: Decorated) -> Decorated:
 @_ignored_options
 def controller(connection: ConnectionOptions, **flags: Any) -> None:
     """Run the controller until it is sent SIGTERM."""
+    gc.disable()  # Until `run` begins. Imports leave no garbage, and looking for it would take a sixth of their time.
     from rollwise.controllers.process import run
 
     logs.configure(_LEVELS[flags["loglevel"]], as_json=flags["logformat"] == "json", buffered=True)

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
+from msgspec import structs
 
 from rollwise.api import kinds
 from rollwise.api.analysis import decode_analysis_run
@@ -87,6 +88,7 @@ def build_history(rollout: Rollout, revisions: Sequence[KeptRevision], runs: Seq
     """Returns the history of these objects. `runs` supply the verdicts that no journal has yet."""
     updates = sorted((update for each in revisions for update in _updates_of(each)), key=lambda update: update.number)
     by_number = {update.number: update for update in updates}
+    updates = [_with_promotion_time(rollout, update, by_number.get(update.number + 1)) for update in updates]
     return History(
         name=rollout.metadata.name,
         namespace=rollout.metadata.namespace,
@@ -116,6 +118,23 @@ def _updates_of(revision: KeptRevision) -> list[_Update]:
     for entry in journal_format.read(Marks(revision.metadata.annotations)):
         by_number.setdefault(entry.revision, []).append(entry)
     return [_Update(number, revision, entries) for number, entries in by_number.items()]
+
+
+def _with_promotion_time(rollout: Rollout, update: _Update, following: _Update | None) -> _Update:
+    """Completes a promotion that only the standing has recorded, which it may do early, and without the time."""
+    status, revision = rollout.status, update.revision
+    if update.number == revision.number and revision.pod_hash == status.current_pod_hash:
+        if revision.pod_hash != status.stable_rs:
+            return update._replace(entries=journal_format.without_early_promotion(update.entries, update.number))
+        time = status.promoted_at
+    else:
+        time = following.entries[0].previous_promoted_at if following and following.entries else None
+    return update._replace(
+        entries=[
+            structs.replace(entry, time=entry.time or time) if entry.kind == EntryKind.PROMOTED else entry
+            for entry in update.entries
+        ]
+    )
 
 
 def _describe(

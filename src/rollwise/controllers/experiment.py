@@ -1,8 +1,9 @@
 """The Experiment controller: gathers an Experiment's snapshot for `plan/experiment`, and sends the plan's writes."""
 
-import dataclasses
 from collections.abc import Callable
 from functools import partial
+
+from msgspec import structs
 
 from rollwise.api import kinds
 from rollwise.api.experiment import Experiment
@@ -85,7 +86,7 @@ class _ExperimentReconciliation(ClusterReconciliation[Experiment, Snapshot, Plan
         return Planned(snapshot, plan)
 
     def replan(self, snapshot: Snapshot, refusals: Refusals) -> Plan:
-        return plan_experiment(dataclasses.replace(snapshot, refusals={**refusals, **self.refused_reads}), self.now())
+        return plan_experiment(structs.replace(snapshot, refusals={**refusals, **self.refused_reads}), self.now())
 
     async def write(self, snapshot: Snapshot, write: AnyWrite) -> tuple[str, ...]:
         assert isinstance(write, Write)

@@ -1,6 +1,7 @@
 """The process of `rollwise controller`: its connection, ports, plugins, clock and signals, around one `Manager`."""
 
 import asyncio
+import asyncio.sslproto
 import gc
 import logging
 import os
@@ -28,12 +29,16 @@ log = logging.getLogger(__name__)
 
 # Nearly all that a plan makes is freed by its reference count, so frequent collections would find nothing.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
+# asyncio fills a buffer of 256 KiB for each TLS connection, and a busy controller has forty. A TLS record has 16 KiB.
+_TLS_BUFFER_BYTES = 32 * 2**10
 
 
 def run(connection: ConnectionOptions, options: Options) -> None:
     """Runs the controller until SIGTERM or SIGINT. Raises KubeError or OSError if it cannot start."""
     gc.freeze()  # What has been imported stays for good.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.enable()
+    asyncio.sslproto.SSLProtocol.max_size = _TLS_BUFFER_BYTES
     asyncio.run(_run_until_signalled(connection, options))
 
 

@@ -1,17 +1,18 @@
 """Decides which controllers a manager runs, and with which plugins and notifications."""
 
 import asyncio
+from functools import partial
 
 from rollwise.api import kinds
-from rollwise.controllers.analysis_run.reconciler import RunReconciler
-from rollwise.controllers.experiment import ExperimentReconciler
 from rollwise.controllers.rollout.reconciler import RolloutReconciler
 from rollwise.controllers.service import ServiceReconciler
 from rollwise.controllers.stateful_set import StatefulSetReconciler
 from rollwise.kube.client import Client
 from rollwise.notifications.watcher import NotificationWatcher
 from rollwise.plugins.extensions import Extensions
-from rollwise.runtime.controller import Controller
+from rollwise.providers.addresses import HostPatterns
+from rollwise.runtime.context import ControllerContext
+from rollwise.runtime.controller import Controller, OnDemand, Reconciler
 from rollwise.runtime.manager import Host, Manager
 from rollwise.runtime.options import Options
 
@@ -24,6 +25,7 @@ def new_manager(
     `tasks` runs the watches, and must outlive the manager. Notifications and AnalysisRuns each get a `--qps` budget of
     their own, so that they never use up what a traffic write needs.
     """
+    HostPatterns((*options.metric_hosts, *options.sigv4_hosts))  # A malformed one is to fail the start.
     manager = Manager(client, tasks, options, host)
     if not options.analysis_only:
         manager.set_notifier(NotificationWatcher(manager.context_with_own_budget()))
@@ -33,7 +35,20 @@ def new_manager(
         manager.add(Controller(kinds.ROLLOUT, rollouts, options.rollout_workers))
         manager.add(Controller(kinds.SERVICE, services, options.service_workers))
         manager.add(Controller(kinds.STATEFUL_SET, StatefulSetReconciler(context), 1))
-        manager.add(Controller(kinds.EXPERIMENT, ExperimentReconciler(context), options.experiment_workers))
-    runs = RunReconciler(manager.context_with_own_budget(), extensions.providers)
+        experiments = OnDemand(partial(_experiment_reconciler, context))
+        manager.add(Controller(kinds.EXPERIMENT, experiments, options.experiment_workers))
+    runs = OnDemand(partial(_run_reconciler, manager.context_with_own_budget(), extensions))
     manager.add(Controller(kinds.ANALYSIS_RUN, runs, options.analysis_workers))
     return manager
+
+
+def _experiment_reconciler(context: ControllerContext) -> Reconciler:
+    from rollwise.controllers.experiment import ExperimentReconciler
+
+    return ExperimentReconciler(context)
+
+
+def _run_reconciler(context: ControllerContext, extensions: Extensions) -> Reconciler:
+    from rollwise.controllers.analysis_run.reconciler import RunReconciler
+
+    return RunReconciler(context, extensions.providers)

@@ -41,7 +41,8 @@ class Cache(Generic[T]):
 
     def indexed(self, index: str, value: Hashable) -> list[T]:
         """Lists the objects that have this value in an index, sorted by key."""
-        return [self.objects[key] for key in sorted(self._indexes[index].get(value, ()))]
+        keys = self._indexes[index].get(value)
+        return [self.objects[key] for key in sorted(keys)] if keys else []
 
     def count(self, index: str, value: Hashable) -> int:
         """Returns how many objects have this value in an index."""

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cache
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
@@ -340,7 +341,12 @@ class Client:
             self.observer(*observed, status)
 
     def _with_field_manager(self, path: str) -> str:
-        return path + _query(fieldManager=self.field_manager)
+        return path + _field_manager_query(self.field_manager)
+
+
+@cache
+def _field_manager_query(name: str) -> str:
+    return _query(fieldManager=name)
 
 
 def _query(**parameters: str | int) -> str:

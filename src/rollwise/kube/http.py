@@ -4,12 +4,15 @@ import ipaddress
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from types import SimpleNamespace
+from typing import Any
 from urllib.parse import quote
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+from weakref import WeakSet
 
 import aiohttp
+from aiohttp.connector import Connection
 from yarl import URL
 
 from rollwise.kube.config import ResolvedConfig
@@ -23,10 +26,37 @@ _CONNECT_SECONDS = 10
 
 @dataclass(slots=True)
 class _Attempt:
-    """One sending of a request. The trace hooks note in it whether the connection came from the pool."""
+    """One sending of a request. The connector notes in it whether the connection came from the pool."""
 
     request: Request
     reused_connection: bool = False
+
+
+_attempt: ContextVar[_Attempt] = ContextVar("attempt")
+"""The attempt that the present task is making. aiohttp passes nothing of ours on to the connector."""
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Notes a connection's reuse, and calls the request's `before_write`. Trace hooks would cost more."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0)  # Each watch holds a connection, so any limit would let watches starve the rest.
+        self._used: WeakSet[object] = WeakSet()
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        """Returns a connection, on which aiohttp sends the request at once. Making one can take seconds."""
+        attempt = _attempt.get()
+        attempt.reused_connection = False  # aiohttp itself tries some requests twice.
+        connection = await super().connect(*args, **kwargs)
+        attempt.reused_connection = connection.protocol in self._used
+        self._used.add(connection.protocol)
+        if check := attempt.request.before_write:
+            try:
+                check()
+            except BaseException:
+                connection.release()
+                raise
+        return connection
 
 
 @dataclass(slots=True)
@@ -65,11 +95,9 @@ class HttpTransport:
         self._credentials = credentials
         self._headers = [("User-Agent", user_agent), *_impersonation(target.user)]
         self._session = aiohttp.ClientSession(
-            # Each watch holds a connection, so any limit would let watches starve the other requests.
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=_Connector(),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            trace_configs=[_hooks()],
         )
 
     async def close(self) -> None:
@@ -120,6 +148,7 @@ class HttpTransport:
             headers.append(("Content-Type", request.content_type))
         if credential and credential.authorization:
             headers.append(("Authorization", credential.authorization))
+        _attempt.set(attempt)
         return await self._session.request(
             request.method,
             URL(self._url + request.path, encoded=True),
@@ -129,29 +158,7 @@ class HttpTransport:
             server_hostname=self._server_name if credential else None,
             proxy=self._proxy,
             allow_redirects=False,
-            trace_request_ctx=attempt,
         )
-
-
-def _hooks() -> aiohttp.TraceConfig:
-    """Returns the trace hooks that note a connection's reuse, and call a request's `before_write`."""
-
-    async def note_reuse(_session: object, context: SimpleNamespace, _event: object) -> None:
-        context.trace_request_ctx.reused_connection = True
-
-    async def note_new(_session: object, context: SimpleNamespace, _event: object) -> None:
-        context.trace_request_ctx.reused_connection = False
-
-    async def before_write(_session: object, context: SimpleNamespace, _event: object) -> None:
-        if check := context.trace_request_ctx.request.before_write:
-            check()
-
-    hooks = aiohttp.TraceConfig()
-    hooks.on_connection_reuseconn.append(note_reuse)
-    hooks.on_connection_create_start.append(note_new)
-    # Despite its name this fires before the first byte is written, and after connecting, which can take seconds.
-    hooks.on_request_headers_sent.append(before_write)
-    return hooks
 
 
 def _impersonation(user: User) -> list[tuple[str, str]]:

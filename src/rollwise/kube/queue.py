@@ -170,6 +170,8 @@ class WorkQueue(Generic[K]):
         """Returns the priority and namespace whose first key may start, by the rules at the top of this file."""
         if not self._waiting:
             return None
+        if len(self._in_work) < self._workers:  # No rule holds anything back.
+            return next((priority, next(iter(waiting))) for priority, waiting in self._buckets.items() if waiting)
         runs = [(work, self._namespace_of(key)) for key, work in self._in_work.items()]
         counts = Counter((work.priority, namespace) for work, namespace in runs)
         active = [(work.priority, namespace) for work, namespace in runs if not work.is_stalled]

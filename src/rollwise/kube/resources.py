@@ -1,5 +1,6 @@
 """What the client needs to know of a kind, and where its objects live on the API server."""
 
+from functools import lru_cache
 from typing import Protocol
 from urllib.parse import quote
 
@@ -55,6 +56,7 @@ def object_path(resource: ApiResource, namespace: str, name: str, subresource: s
     return f"{path}/{subresource}" if subresource else path
 
 
+@lru_cache(maxsize=256)
 def _segment(what: str, text: str) -> str:
     # The server unquotes a path before it splits it, so quoting cannot make these safe. No object has such a name.
     if text in ("", ".", "..") or "/" in text:

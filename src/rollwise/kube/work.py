@@ -57,6 +57,7 @@ class Work:
         self._stall_timer: asyncio.TimerHandle | None = None
         self._limit: _Limit | None = None
         self._clock_began = self.began
+        self._is_clock_running = False
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -67,7 +68,9 @@ class Work:
             yield
         finally:
             self._stop_clock()
-            self._task = None
+            if self._stall_timer:
+                self._stall_timer.cancel()
+            self._task = self._stall_timer = None
             _current.reset(token)
 
     def note_change(self, priority: Priority = Priority.CHANGE) -> None:
@@ -131,21 +134,30 @@ class Work:
             self._limit.timeout.reschedule(when)
 
     def _stop_clock(self) -> None:
-        if self._stall_timer:
-            self._stall_timer.cancel()
+        self._is_clock_running = False
         if self.is_stalled:
             self.is_stalled = False
             self._expire_at(None)
 
     def _restart_clock(self) -> None:
         self._stop_clock()
-        self._clock_began = _now()
-        self._stall_timer = asyncio.get_running_loop().call_later(STALL_SECONDS, self._stall)
+        self._clock_began, self._is_clock_running = _now(), True
+        if self._stall_timer is None:
+            self._set_stall_timer()
 
-    def _stall(self) -> None:
-        self.is_stalled = True
-        self._enforce_limit()
-        self._on_stall()
+    def _set_stall_timer(self) -> None:
+        """Sets the timer for the clock's present start. A restart leaves it, since each request has several."""
+        began = self._clock_began
+        self._stall_timer = asyncio.get_running_loop().call_at(began + STALL_SECONDS, self._on_stall_timer, began)
+
+    def _on_stall_timer(self, began: float) -> None:
+        self._stall_timer = None
+        if self._is_clock_running and self._clock_began != began:
+            self._set_stall_timer()
+        elif self._is_clock_running:
+            self.is_stalled = True
+            self._enforce_limit()
+            self._on_stall()
 
 
 _current: ContextVar[Work | None] = ContextVar("work", default=None)

@@ -13,8 +13,9 @@ A few refusals also stop a Rollout's whole update, such as that of its status. `
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Generic, TypeVar
+
+from msgspec import structs
 
 from rollwise.plan.wait import Awaited, Wait
 from rollwise.plan.writes import Json, Refusal, Refusals, RequestKey, RouterWrite, Verb, Write, merged
@@ -77,13 +78,13 @@ class Draft(Generic[W]):
             return False
         if (last.kind, last.seen.name) != (write.kind, write.seen.name):
             return False
-        self._required[-1] = replace(last, body=merged(last.body, patch), events=last.events + write.events)
+        self._required[-1] = structs.replace(last, body=merged(last.body, patch), events=last.events + write.events)
         return True
 
     def log_with_last_write(self, lines: Iterable[str]) -> None:
         """Has these lines logged once the last required write so far has succeeded."""
         if self._required and isinstance(last := self._required[-1], Write):
-            self._required[-1] = replace(last, log=(*last.log, *lines))
+            self._required[-1] = structs.replace(last, log=(*last.log, *lines))
 
     @property
     def position(self) -> int:

@@ -12,7 +12,6 @@ Each leaves a ReplicaSet with the record of a delay but no hook, which `warnings
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -114,7 +113,7 @@ def _with_delay(creation: Write, seconds: int) -> Write:
     delayed = with_stop_delay(template, delay)
     body = merged(creation.body, {"metadata": {"annotations": {ADDED_STOP_DELAY: str(delay)}}})
     body["spec"] = body["spec"] | {"template": delayed}
-    return replace(creation, body=body, fallback={"spec": {"template": merge_patch(delayed, template)}})
+    return structs.replace(creation, body=body, fallback={"spec": {"template": merge_patch(delayed, template)}})
 
 
 def _template_of(creation: Write) -> Json:

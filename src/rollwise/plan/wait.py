@@ -4,9 +4,10 @@ One list of waits is behind the status message, the reconcile loop's timers, the
 only reports. What stops a Rollout's update is a `Hold`, which carries its wait: see `rollout/holds.py`.
 """
 
-from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
+
+from msgspec import Struct
 
 
 class Awaited(Enum):
@@ -44,8 +45,7 @@ class Topic(Enum):
     GROUP = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Wait:
+class Wait(Struct, frozen=True):
     """One thing that an object waits for. Users read `message`, in the status or from `explain`."""
 
     awaited: Awaited

@@ -4,10 +4,11 @@ Planners do no I/O. They collect writes in a `Draft`, and `draft.py` tells what 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from rollwise.api.kinds import Kind
 from rollwise.api.meta import ObjectMeta
@@ -75,8 +76,7 @@ class Verb(Enum):
     DELETE = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(Struct, frozen=True):
     """A Kubernetes Event about the reconciled object. One on a write is recorded only if that write succeeds."""
 
     reason: str
@@ -86,8 +86,7 @@ class Event:
     """The refused request that the Event reports, if it reports one."""
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(Struct, frozen=True):
     """One request that changes an object."""
 
     key: RequestKey
@@ -110,8 +109,7 @@ class Write:
     """Lines for the controller's log, which it gets only if the write succeeds."""
 
 
-@dataclass(frozen=True, slots=True)
-class RouterWrite:
+class RouterWrite(Struct, frozen=True):
     """A change to a router's object, which is sent whole if its resourceVersion is unchanged.
 
     `live` is None for an object to create, and `wanted` is None for one to delete.
@@ -125,8 +123,7 @@ class RouterWrite:
     housekeeping: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Refusal:
+class Refusal(Struct, frozen=True):
     """Why a request failed, or had no effect."""
 
     message: str

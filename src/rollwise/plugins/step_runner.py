@@ -6,12 +6,12 @@ Each call to a Python plugin gets its own thread: a plugin may block, and calls 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Container, Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from importlib.metadata import EntryPoint
 
 import msgspec
+from msgspec import structs
 
 from rollwise.api import kinds
 from rollwise.api.rollout import Rollout
@@ -73,8 +73,8 @@ class StepPluginRunner:
     async def _call(self, key: Key, call: StepCall, rollout: Rollout, reply: Reply[StepAnswer]) -> None:
         # If a Run was withdrawn before its answer could be stored, what ends it still learns what it had done.
         latest = self._requests.latest(key)
-        if latest and latest[0] == replace(call, operation=RUN) and latest[1].phase is not Phase.ERROR:
-            call = replace(call, status=msgspec.json.encode(latest[1].status or {}))
+        if latest and latest[0] == structs.replace(call, operation=RUN) and latest[1].phase is not Phase.ERROR:
+            call = structs.replace(call, status=msgspec.json.encode(latest[1].status or {}))
         with reply.uninterrupted():
             reply.send(await self._call_plugin(call, rollout))
 

@@ -175,8 +175,9 @@ class ControllerContext:
 
 
 def _log(level: int, kind: Kind, metadata: ObjectMeta, message: str, **fields: str) -> None:
-    key = key_of(metadata)
-    log.log(level, "%s %s/%s: %s", kind.kind, *key, message, extra=object_fields(kind.kind, key, **fields))
+    if log.isEnabledFor(level):
+        key = key_of(metadata)
+        log.log(level, "%s %s/%s: %s", kind.kind, *key, message, extra=object_fields(kind.kind, key, **fields))
 
 
 def _kinds_needed_by(rollout: Rollout) -> Iterator[Kind]:

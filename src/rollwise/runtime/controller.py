@@ -1,5 +1,6 @@
 """A controller: a reconciler for one kind, and the workers that run it over a queue of keys."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
@@ -92,6 +93,29 @@ class Reconciler(Protocol):
 
     def run(self) -> Coroutine[Any, Any, None]:
         """Does the reconciler's background work, for the length of a term."""
+
+
+class OnDemand:
+    """A `Reconciler` that is made when its first object is queued, so that an unused kind's code is never imported."""
+
+    def __init__(self, make: Callable[[], Reconciler]) -> None:
+        self._make = make
+        self._reconciler: Reconciler | None = None
+        self._is_needed, self._is_running = asyncio.Event(), asyncio.Event()
+
+    async def reconcile(self, key: Key) -> ReconcileResult:
+        """Reconciles one object, once the reconciler's term has begun."""
+        self._is_needed.set()
+        await self._is_running.wait()
+        assert self._reconciler is not None
+        return await self._reconciler.reconcile(key)
+
+    async def run(self) -> None:
+        """Waits until the reconciler is needed, and then does its background work."""
+        await self._is_needed.wait()
+        self._reconciler = self._reconciler or self._make()
+        self._is_running.set()
+        await self._reconciler.run()
 
 
 @dataclass(frozen=True)

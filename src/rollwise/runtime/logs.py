@@ -4,10 +4,12 @@ import json
 import logging
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from rollwise.api.meta import format_time
 from rollwise.kube.resources import Key
@@ -16,6 +18,11 @@ _FIELDS = "fields"
 _STDERR = 2
 _MOST_BUFFERED_BYTES = 4 * 2**20
 _FLUSH_SECONDS = 1.0
+_GATHER_SECONDS = 0.05
+"""The pause after each write, in which further lines gather. Waking the thread for each costs more than the line."""
+
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
+"""Quotes a text as JSON does, so that a line break in a user's text cannot forge a line."""
 
 
 def object_fields(kind: str, key: Key, **more: str) -> Mapping[str, object]:
@@ -31,17 +38,17 @@ class _Formatter(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        time, level = format_time(datetime.fromtimestamp(record.created, UTC)), record.levelname.lower()
+        when, level = _format_second(int(record.created)), record.levelname.lower()
         message, fields = super().format(record), getattr(record, _FIELDS, {})
         if self._as_json:
-            return json.dumps({"time": time, "level": level, "msg": message, **fields})
+            return json.dumps({"time": when, "level": level, "msg": message, **fields})
         more = "".join(f" {name}={_bare_or_quoted(value)}" for name, value in fields.items())
-        return f'time="{time}" level={level} msg={_quoted(message)}{more}'
+        return f'time="{when}" level={level} msg={_quoted(message)}{more}'
 
 
-def _quoted(text: str) -> str:
-    """Quotes a text as JSON does, so that a line break in a user's text cannot forge a line."""
-    return json.dumps(text, ensure_ascii=False)
+@lru_cache(maxsize=1)
+def _format_second(second: int) -> str:
+    return format_time(datetime.fromtimestamp(second, UTC))
 
 
 def _bare_or_quoted(text: str) -> str:
@@ -102,6 +109,7 @@ class BufferedHandler(logging.Handler):
                     message, self._dropped = f"Dropped {self._dropped} lines, since the log was not being read", 0
                     self._append(self._encode(logging.LogRecord(__name__, logging.WARNING, "", 0, message, (), None)))
                 self._changed.notify_all()
+            time.sleep(_GATHER_SECONDS)
 
     def _write(self, data: bytes) -> None:
         with suppress(OSError):  # The reader has gone, and there is nowhere left to say so.

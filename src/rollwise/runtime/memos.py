@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
+
+from msgspec import structs
 
 from rollwise.isolation.fairness import Tenant
 from rollwise.isolation.worker import Worker
@@ -65,7 +66,7 @@ class Memos:
         while True:
             memo = _PlanMemo(known := self._known.get(key, []), WorkBudget(_STEPS_IN_PLACE, _OutOfSteps()))
             try:
-                plan = planner(replace(snapshot, memo=memo), now)
+                plan = planner(structs.replace(snapshot, memo=memo), now)
             except _OutOfSteps:
                 function, *arguments = memo.unfinished
                 call = partial(function, *arguments, WorkBudget())
@@ -77,7 +78,7 @@ class Memos:
                 self._known[key] = memo.used
             else:
                 self.forget(key)
-            return replace(snapshot, memo=_PlanMemo(memo.used, WorkBudget())), plan
+            return structs.replace(snapshot, memo=_PlanMemo(memo.used, WorkBudget())), plan
 
     def forget(self, key: Key) -> None:
         """Drops the results of one object."""

@@ -10,7 +10,7 @@ from rollwise.api.release import frozen_condition
 from rollwise.api.rollout import Rollout
 from rollwise.kube.resources import Key
 from rollwise.plan.analysis.phases import ERROR, FAILED
-from rollwise.plan.rollout.gates.gate import GateKind
+from rollwise.plan.rollout.gates.gate import GateKind, named_runs
 
 
 def is_command(old: Rollout, new: Rollout) -> bool:
@@ -46,8 +46,7 @@ def is_aborting(rollout: Rollout, cached: Callable[[Kind, Key], Any]) -> bool:
         return status.aborted_at is None or not _is_traffic_back(rollout)
     if status.stable_rs == status.current_pod_hash:
         return False
-    named = ((kind_of(gate), entry.name) for gate in GateKind if (entry := gate.named_in(status)))
-    runs = (cached(kind, (rollout.metadata.namespace, name)) for kind, name in named)
+    runs = (cached(kind_of(gate), (rollout.metadata.namespace, name)) for gate, name in named_runs(status).items())
     return any(run and run.status.phase in (FAILED, ERROR) for run in runs)
 
 

@@ -9,7 +9,6 @@ is written to the status from here, and the next plan that succeeds overwrites i
 """
 
 import asyncio
-import dataclasses
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,6 +16,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
+
+from msgspec import structs
 
 from rollwise.api.kinds import Kind
 from rollwise.api.meta import Resource
@@ -164,7 +165,7 @@ class ClusterReconciliation(ABC, Generic[R, S, P]):
             if (failure := _failure_from(write, error)) is None:
                 log_failure(self.key, error, title=self.kind.kind, kind=self.kind.kind)
                 failure = Failure(Refusal(_safe_description(error)), FailureCause.FAILED)
-            return dataclasses.replace(failure, was_slow=self.work.is_stalled)
+            return structs.replace(failure, was_slow=self.work.is_stalled)
         finally:
             if timer:
                 timer.cancel()

@@ -17,7 +17,7 @@ from rollwise.api.meta import ObjectMeta
 from rollwise.kube.client import Client, PatchType
 from rollwise.kube.errors import ApiError, is_lasting
 from rollwise.kube.resources import key_of
-from rollwise.plan.reconcile.alterations import unkept_fields
+from rollwise.plan.reconcile.alterations import unkept_in_response
 from rollwise.plan.writes import Verb, Write, merged
 from rollwise.runtime.caches import Caches
 
@@ -69,7 +69,7 @@ class Writer:
             return ()
         if write.kind is not kinds.POD:
             self._written[write.kind, seen.name] = self._remember(write.kind, response)
-        return unkept_fields(write, msgspec.json.decode(response))
+        return unkept_in_response(write, response)
 
     async def _send(self, write: Write, seen: ObjectMeta) -> bytes:
         """Makes the request for the write's verb, conditional on the object still being as `seen`."""

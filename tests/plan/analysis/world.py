@@ -2,10 +2,10 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+from msgspec import structs
 
 from rollwise.api import kinds
 from rollwise.api.analysis import Measurement, decode_analysis_run
@@ -91,7 +91,7 @@ class RunWorld:
             refusals=unreadable | in_force,
         )
         plan = plan_run(snapshot, self.now)
-        return plan_run(replace(snapshot, secrets=self.secrets), self.now) if plan.wants_secrets else plan
+        return plan_run(structs.replace(snapshot, secrets=self.secrets), self.now) if plan.wants_secrets else plan
 
     def settle(self):
         """Plan and write until nothing changes without time passing. Returns the last plan."""

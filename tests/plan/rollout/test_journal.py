@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections import Counter
 
 import msgspec
 import pytest
@@ -68,6 +69,60 @@ def logged(world):
 
 def paused(*steps):
     return deployed(canary(*steps or (25, PAUSE, 50, PAUSE))).set_image("v2").settle()
+
+
+def at_its_last_pods():
+    """Returns an update that has passed its steps and has all but one of its pods. Stable has none left."""
+    world = paused(25, 50, 75, PAUSE)
+    world.node_room = 3
+    world.promote().settle()
+    assert (world.sizes, world.stable) == ({"v2": 4}, "v1")
+    return world
+
+
+def test_a_plain_update_has_no_write_for_its_standing_or_its_journal():
+    world = deployed(canary(25, 50, 75))
+    before = len(world.writes)
+    world.set_image("v2").settle()
+    kinds = Counter(" ".join(str(write.key).split()[:3]).split(" web")[0] for write in world.writes[before:])
+    assert kinds == {
+        "update the annotations": 1,
+        "create ReplicaSet": 1,
+        "scale up ReplicaSet": 4,
+        "scale down ReplicaSet": 4,
+        "update the status": 5,
+    }
+    assert logged(world).count("revision 2: became stable") == 1
+
+
+@pytest.mark.parametrize("following", [None, "v3", "v1"])
+def test_a_promotion_has_the_time_at_which_the_last_pod_was_available(following):
+    world = at_its_last_pods().settle(60)
+    assert (history(world)[2].outcome, story(world)) == ("Updating", ["Started", "Approved"])
+    world.node_room, promoted_at = None, world.now
+    world.settle(60)
+    if following:
+        world.set_image(following).settle(60).set_image("v2").settle()
+    assert [(entry.kind, entry.time) for entry in history(world)[2].entries][2:] == [("Promoted", promoted_at)]
+
+
+@pytest.mark.parametrize(
+    ("act", "outcome", "entries"),
+    [
+        (lambda world: world.abort(), "Aborted", ["Aborted"]),
+        (lambda world: world.set_image("v3"), "Superseded", []),
+        (lambda world: world.edit(strategy=canary(50, PAUSE)), "Updating", ["StepsChanged"]),
+        (lambda world: give(world, Command.PAUSE), "Updating", ["Paused ana"]),
+    ],
+)
+def test_an_update_that_stops_short_of_its_last_pod_was_never_stable(act, outcome, entries):
+    world = act(at_its_last_pods()).settle()
+    assert (history(world)[2].outcome, story(world)) == (outcome, ["Started", "Approved", *entries])
+
+
+def test_a_status_that_is_lost_at_the_last_pods_brings_no_old_pod_back():
+    world = at_its_last_pods().lose_status().settle()
+    assert (world.sizes, world.stable) == ({"v2": 4}, "v2")
 
 
 def test_an_update_is_told_from_its_start_to_its_promotion():

@@ -1,9 +1,9 @@
 """Which calls plugin steps ask for, and what becomes of the answers."""
 
-import dataclasses
 from datetime import timedelta
 
 import pytest
+from msgspec import structs
 
 from rollwise.api.meta import format_time
 from rollwise.plan.rollout.plugin_calls import StepAnswer
@@ -47,7 +47,7 @@ class Update(World):
         return self.status["canary"]["stepPluginStatuses"]
 
     def _snapshot(self, *args, **kwargs):
-        return dataclasses.replace(super()._snapshot(*args, **kwargs), step_plugins=set("abc"), answers=self.answers)
+        return structs.replace(super()._snapshot(*args, **kwargs), step_plugins=set("abc"), answers=self.answers)
 
 
 def test_a_step_is_run_with_its_config_and_is_done_when_it_succeeds():

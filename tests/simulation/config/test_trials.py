@@ -4,6 +4,7 @@ import dataclasses
 import json
 
 import pytest
+from msgspec import structs
 
 from rollwise.offline.cluster.server import request_info
 from rollwise.offline.transport import SimulatedTransport
@@ -42,7 +43,7 @@ def with_content_as_annotations(secret):
 def never_deleting_a_copy(snapshot, now):
     plan = plan_rollout(snapshot, now)
     kept = (write for write in plan.writes if not (write.verb is Verb.DELETE and write.kind.api_version == "v1"))
-    return dataclasses.replace(plan, writes=tuple(kept))
+    return structs.replace(plan, writes=tuple(kept))
 
 
 @pytest.mark.parametrize(

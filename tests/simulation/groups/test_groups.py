@@ -1,6 +1,5 @@
 """Groups of three keep every rule under windows, Freezes and faults, and each of those rules can fail."""
 
-import dataclasses
 import re
 
 import pytest
@@ -25,23 +24,23 @@ def story(*moves, **api):
 
 
 API, WEB = ("apply", "api", "2", "v2"), ("apply", "web", "2", "v2")
-WITHOUT_PEERS = with_changed_snapshot(lambda snapshot: dataclasses.replace(snapshot, peers=()))
+WITHOUT_PEERS = with_changed_snapshot(lambda snapshot: structs.replace(snapshot, peers=()))
 
 
 def with_aborts_unseen(snapshot):
     peers = [structs.replace(peer, status=structs.replace(peer.status, abort=False)) for peer in snapshot.peers]
-    return dataclasses.replace(snapshot, peers=peers)
+    return structs.replace(snapshot, peers=peers)
 
 
 def never_waking(snapshot, now):
     plan = plan_rollout(snapshot, now)
-    return dataclasses.replace(plan, waits=tuple(wait for wait in plan.waits if "window" not in wait.message))
+    return structs.replace(plan, waits=tuple(wait for wait in plan.waits if "window" not in wait.message))
 
 
 FAULTS = {
     "Freezes are not seen": (
         GroupRule.HOLD,
-        with_changed_snapshot(lambda snapshot: dataclasses.replace(snapshot, freezes=Freezes())),
+        with_changed_snapshot(lambda snapshot: structs.replace(snapshot, freezes=Freezes())),
         story(("freeze",), API, WEB),
     ),
     "nothing wakes when the window opens": (
@@ -53,7 +52,7 @@ FAULTS = {
     "peers' steps are not awaited": (
         GroupRule.DRIFT,
         with_changed_snapshot(
-            lambda snapshot: dataclasses.replace(snapshot, peers=()),
+            lambda snapshot: structs.replace(snapshot, peers=()),
             lambda snapshot: snapshot.rollout.status.current_step_index,
         ),
         story(API, WEB, ("promote", "api"), ("promote", "api")),

@@ -4,7 +4,9 @@ import asyncio
 import os
 from collections.abc import Hashable, Iterator
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec import structs
 
 from rollwise.api import kinds
 from rollwise.api.core import RUN_NAME, RUN_NAMESPACE, RUN_UID_LABEL, Job, JobPod, decode_job, decode_job_pod
@@ -72,7 +74,7 @@ class JobCluster:
         run, connection = snapshot.run.metadata, self._connection
         if connection is None or not connection.jobs.is_synced:
             if error := connection.jobs.error if connection else self._error:
-                return replace(snapshot, refusals={**snapshot.refusals, WATCH_JOBS: Refusal(str(error))})
+                return structs.replace(snapshot, refusals={**snapshot.refusals, WATCH_JOBS: Refusal(str(error))})
             self._waiting.add(key_of(run))
             return snapshot
         known = (*self._deleted_jobs.get(key_of(run), ()), *connection.jobs.indexed("run", run.uid))
@@ -85,12 +87,14 @@ class JobCluster:
             except ApiError as read_error:
                 if not is_lasting(read_error):
                     raise
-                return replace(snapshot, refusals={**snapshot.refusals, WATCH_JOBS: Refusal(str(read_error))})
+                return structs.replace(snapshot, refusals={**snapshot.refusals, WATCH_JOBS: Refusal(str(read_error))})
         # Whoever may edit the run may name any Job in its status.
         own = [job for job in jobs.values() if job.metadata.labels.get(RUN_UID_LABEL) == run.uid]
         if forbidden := connection.pods.forbidden:
-            snapshot = replace(snapshot, refusals={**snapshot.refusals, _WATCH_PODS: Refusal(str(forbidden))})
-        return replace(snapshot, jobs=own, pods=connection.pods.indexed("run", run.uid), job_location=self._site)
+            snapshot = structs.replace(snapshot, refusals={**snapshot.refusals, _WATCH_PODS: Refusal(str(forbidden))})
+        return structs.replace(
+            snapshot, jobs=own, pods=connection.pods.indexed("run", run.uid), job_location=self._site
+        )
 
     def forget_deleted(self, key: Key, snapshot: Snapshot | None) -> None:
         """Drops the deleted Jobs that were in a snapshot whose plan is stored.

@@ -21,7 +21,6 @@ from rollwise.plan.analysis.conditions import evaluate_result
 from rollwise.plan.analysis.limits import MAX_SECRET_BYTES
 from rollwise.plan.analysis.phases import ERROR, RUNNING
 from rollwise.plan.analysis.snapshot import MeasurementKey, MeasurementRequest, MeasurementResult, Plan
-from rollwise.providers.addresses import HostPatterns
 from rollwise.providers.capacity import Capacity, run_in_worker
 from rollwise.providers.contract import Outcome, Pending, Verdict
 from rollwise.providers.errors import ProviderError
@@ -47,8 +46,6 @@ class MeasurementRunner:
         self._context = context
         self._providers = providers
         self._http: Http | None = None
-        # A malformed pattern is to fail the start, and not a measurement.
-        HostPatterns((*context.options.metric_hosts, *context.options.sigv4_hosts))
         address = context.options.prometheus_address
         self._environment = ChainMap({PROMETHEUS_ADDRESS: address} if address else {}, os.environ)
         self._capacity = Capacity(context.worker)

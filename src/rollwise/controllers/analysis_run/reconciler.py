@@ -4,9 +4,10 @@ No worker waits for a provider. A measurement runs in the background, and its re
 """
 
 import asyncio
-import dataclasses
 from collections.abc import Callable, Mapping
 from functools import partial
+
+from msgspec import structs
 
 from rollwise.api import kinds
 from rollwise.api.analysis import AnalysisRun
@@ -97,9 +98,9 @@ class _RunReconciliation(ClusterReconciliation[AnalysisRun, Snapshot, Plan]):
         if not plan.wants_secrets:
             return Planned(snapshot, plan)
         try:
-            snapshot = dataclasses.replace(snapshot, secrets=await secret_arguments(self.context.client, obj))
+            snapshot = structs.replace(snapshot, secrets=await secret_arguments(self.context.client, obj))
         except UnresolvedArgument as error:
-            snapshot = dataclasses.replace(snapshot, refusals={**snapshot.refusals, READ_SECRETS: Refusal(str(error))})
+            snapshot = structs.replace(snapshot, refusals={**snapshot.refusals, READ_SECRETS: Refusal(str(error))})
         return Planned(snapshot, plan_run(snapshot, self.now()))
 
     def replan(self, snapshot: Snapshot, refusals: Refusals) -> Plan:
@@ -114,7 +115,7 @@ class _RunReconciliation(ClusterReconciliation[AnalysisRun, Snapshot, Plan]):
         message = redact(result.refusal.message, (planned.snapshot.secrets or {}).values())[:MAX_MESSAGE_LENGTH]
         if _creates_job(write) and result.cause is FailureCause.UNANSWERED and not result.was_slow:
             raise Unreachable(message)  # The Job may well exist, so this is not to cost a measurement.
-        return dataclasses.replace(result, refusal=Refusal(message))
+        return structs.replace(result, refusal=Refusal(message))
 
     async def write(self, snapshot: Snapshot, write: AnyWrite) -> tuple[str, ...]:
         """Sends a write to the run, or to the Jobs' cluster."""
@@ -162,7 +163,7 @@ class _RunReconciliation(ClusterReconciliation[AnalysisRun, Snapshot, Plan]):
         This planner takes all that it gets to be in force.
         """
         in_force = {key: refusal for key, refusal in refusals.items() if not refusal.retry_due}
-        return dataclasses.replace(snapshot, refusals=in_force | self.refused_reads)
+        return structs.replace(snapshot, refusals=in_force | self.refused_reads)
 
 
 def _creates_job(write: AnyWrite) -> bool:

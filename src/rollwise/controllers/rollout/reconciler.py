@@ -1,11 +1,12 @@
 """The Rollout controller: gathers the snapshot for `plan/rollout`, sends the plan's writes, and starts slow work."""
 
 import asyncio
-import dataclasses
 import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+
+from msgspec import structs
 
 from rollwise.api import kinds
 from rollwise.api.core import decode_pod
@@ -108,7 +109,7 @@ class RolloutReconciler(ObjectReconciler[Rollout]):
         """Gathers all that the planner reads, except for the pods."""
         snapshot = await self.routers.add_to_snapshot(await reads.snapshot(rollout, refusals))
         snapshot = await self.config.add_to_snapshot(snapshot, reads)
-        return dataclasses.replace(
+        return structs.replace(
             snapshot,
             inspect_metric=self._providers.first_error,
             default_max_restarts=self.context.options.max_restarts,
@@ -134,7 +135,7 @@ class RolloutReconciler(ObjectReconciler[Rollout]):
         namespace, pods = snapshot.rollout.metadata.namespace, None
         async with reads.refusable(LIST_PODS, is_harmless=True):
             pods = (await reads.client.list(kinds.POD, namespace, decode_pod, labels=plan.wants_pods)).items
-        snapshot = dataclasses.replace(snapshot, pods=pods, refusals={**snapshot.refusals, **reads.refused})
+        snapshot = structs.replace(snapshot, pods=pods, refusals={**snapshot.refusals, **reads.refused})
         return snapshot, plan_rollout(snapshot, self.context.now())
 
     async def have_freezes_changed(self, snapshot: Snapshot, plan: Plan) -> bool:
@@ -228,7 +229,7 @@ class _RolloutReconciliation(ClusterReconciliation[Rollout, Snapshot, Plan]):
         return Planned(snapshot, plan)
 
     def replan(self, snapshot: Snapshot, refusals: Refusals) -> Plan:
-        return plan_rollout(dataclasses.replace(snapshot, refusals={**refusals, **self.refused_reads}), self.now())
+        return plan_rollout(structs.replace(snapshot, refusals={**refusals, **self.refused_reads}), self.now())
 
     async def send(self, planned: Planned[Snapshot, Plan], write: AnyWrite, timeout: WriteTimeout) -> WriteResult:
         """Sends the write, and keeps track of whether the caches still hold all that has been written."""
@@ -269,6 +270,7 @@ class _RolloutReconciliation(ClusterReconciliation[Rollout, Snapshot, Plan]):
         rollout = planned.snapshot.rollout
         self.context.record_write(kinds.ROLLOUT, rollout.metadata, write, rollout)
         if write.key == UPDATE_STATUS:
+            self._reconciler.debouncer.drop(self.key)
             for duration in planned.plan.finished:
                 self.context.metrics.observe_update(duration)
 
@@ -333,5 +335,5 @@ class _RolloutReconciliation(ClusterReconciliation[Rollout, Snapshot, Plan]):
             debouncer.drop(self.key)
         elif seconds := debouncer.seconds_left(self.key):
             self.requeue_after = seconds
-            return dataclasses.replace(plan, writes=tuple(write for write in plan.writes if write.key != UPDATE_STATUS))
+            return structs.replace(plan, writes=tuple(write for write in plan.writes if write.key != UPDATE_STATUS))
         return plan

@@ -16,7 +16,7 @@ from rollwise.kube.client import Client
 from rollwise.kube.errors import ApiError
 from rollwise.kube.resources import key_of
 from rollwise.plan.analysis.templates import Templates
-from rollwise.plan.rollout.gates.gate import GateKind
+from rollwise.plan.rollout.gates.gate import named_runs
 from rollwise.plan.rollout.snapshot import READ_ANALYSIS, READ_SERVICES, READ_STABLE, READ_WORKLOAD, Snapshot
 from rollwise.plan.validation import workload_reference
 from rollwise.plan.writes import Refusal, Refusals, RequestKey
@@ -41,15 +41,15 @@ class RolloutReads(Reads):
         await self._wait_for_revisions(rollout)
         await self._confirm_stable(rollout)
         templates = await self._read_analysis(rollout)
-        owner = namespace, rollout.metadata.uid
+        owner, workload = (namespace, rollout.metadata.uid), caches.workload_of(rollout)
         return Snapshot(
             rollout,
             caches.replica_sets_for(caches.with_template(rollout)),
             {name: service for name in rollout.spec.service_names if (service := caches.services.get(namespace, name))},
-            caches.workload_of(rollout),
+            workload,
             refusals={**refusals, **self.refused},
             deleted_stable=self._deleted_stable(rollout),
-            controller_revisions=caches.revisions_of(caches.workload_of(rollout)),
+            controller_revisions=caches.revisions_of(workload),
             runs=caches.runs.indexed("owner", owner),
             experiments=caches.experiments.indexed("owner", owner),
             templates=templates,
@@ -106,7 +106,7 @@ class RolloutReads(Reads):
         """Returns the Rollout's templates, and makes sure that its runs and Experiments are cached."""
         canary, refs, namespace = rollout.spec.strategy.canary, rollout.spec.template_refs, rollout.metadata.namespace
         has_experiments = canary is not None and any(step.experiment for step in canary.steps)
-        named = [(kind_of(gate), entry.name) for gate in GateKind if (entry := gate.named_in(rollout.status))]
+        named = named_runs(rollout.status)
         if READ_ANALYSIS in self.refused or not (has_experiments or refs or named):
             return {}
         async with self.refusable(READ_ANALYSIS):
@@ -114,8 +114,8 @@ class RolloutReads(Reads):
                 await self.caches.experiments.wait_for_sync()
             if refs:
                 await self.caches.runs.wait_for_sync()
-            for kind, name in named:
-                await self.confirm(kind, (namespace, name))
+            for gate, name in named.items():
+                await self.confirm(kind_of(gate), (namespace, name))
             return await self.templates(namespace, refs)
         return {}
 

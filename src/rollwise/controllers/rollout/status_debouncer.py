@@ -1,4 +1,4 @@
-"""Holds back a status that only counts pods, so that the update's next decision can carry it.
+"""Holds back a status that nothing waits for, so that the update's next decision can carry it.
 
 A lone update's counts are a moment late. The more updates there are, the longer each waits, since the API server and
 `--qps` then have better things to do.

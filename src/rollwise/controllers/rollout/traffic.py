@@ -3,6 +3,8 @@
 import dataclasses
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from rollwise.api.rollout import Rollout
 from rollwise.controllers.routing.load_balancers import LoadBalancers
 from rollwise.controllers.routing.objects import LoadedObjects, RouterObjects
@@ -38,7 +40,7 @@ class Routers:
         if await self._finds_other_versions(key, reading, flags):
             flags, reading = await self._read(key, snapshot.rollout)
         records = self.router_sync.records(snapshot.rollout) if self.router_sync else {}
-        return dataclasses.replace(
+        return structs.replace(
             snapshot,
             router_flags=flags,
             router_plugins=self.plugins,

@@ -66,7 +66,7 @@ def _apply_write(snapshot: S, write: Write | RouterWrite) -> tuple[S, PlannedWri
         objects = {ref: obj for ref, obj in {**snapshot.router_objects, write.ref: write.wanted}.items() if obj}
         fields = tuple(differences(write.live, write.wanted)) if write.live and write.wanted else ()
         change = PlannedWrite(str(write.key), write.ref.kind.kind, write.ref.name, fields)
-        return dataclasses.replace(snapshot, router_objects=objects), change
+        return structs.replace(snapshot, router_objects=objects), change
     if write.verb in _PATCHES and write.seen.uid:
         for field in dataclasses.fields(snapshot):
             value = getattr(snapshot, field.name)
@@ -74,7 +74,7 @@ def _apply_write(snapshot: S, write: Write | RouterWrite) -> tuple[S, PlannedWri
                 new = _apply_patch(old, write.body)
                 fields = tuple(differences(_to_json(old), _to_json(new)))
                 change = PlannedWrite(str(write.key), write.kind.kind, write.seen.name, fields)
-                return dataclasses.replace(snapshot, **{field.name: _with_replaced(value, old, new)}), change
+                return structs.replace(snapshot, **{field.name: _with_replaced(value, old, new)}), change
     return snapshot, PlannedWrite(str(write.key), write.kind.kind, write.seen.name)
 
 

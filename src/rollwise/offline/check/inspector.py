@@ -4,6 +4,8 @@ import asyncio
 import dataclasses
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from rollwise.api import kinds
 from rollwise.api.analysis import AnalysisRun
 from rollwise.api.core import Service
@@ -68,9 +70,9 @@ class TakeoverInspector:
         key = key_of(rollout.metadata)
         reads = RolloutReads(self._context.client, self._context.caches, {})
         snapshot = await self._rollouts.snapshot(rollout, reads, {})
-        snapshot = dataclasses.replace(snapshot, freezes=await self._read_freezes())
+        snapshot = structs.replace(snapshot, freezes=await self._read_freezes())
         if snapshot.config:  # A takeover's first five quiet seconds would hide what follows them.
-            snapshot = dataclasses.replace(snapshot, config=dataclasses.replace(snapshot.config, changed_at=EPOCH))
+            snapshot = structs.replace(snapshot, config=structs.replace(snapshot.config, changed_at=EPOCH))
         result = await dry_run(snapshot, lambda current: self._rollouts.plan(current, reads))
         if unread := [*read_errors(result.snapshot.refusals), *snapshot.dependency_errors]:
             return object_report(kinds.ROLLOUT.kind, key, problems=unread)

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
+
+from msgspec import structs
 
 from rollwise.api.kinds import ROLLOUT
 from rollwise.api.names import CONFIG_DIFFERS
@@ -160,7 +161,7 @@ def _config_notes(state: ClusterState) -> Iterator[str]:
 
 def _spec_notes(state: ClusterState, waits: Sequence[Waiting]) -> Iterator[str]:
     """Lists what the validator finds that does not stop the Rollout now."""
-    validation = validate(state.rollout, replace(lookups_of(state.snapshot), complete=False))
+    validation = validate(state.rollout, structs.replace(lookups_of(state.snapshot), complete=False))
     is_reported = any(cause.kind == "InvalidSpec" for wait in waits for cause in wait.causes)
     at_rest = state.rollout.status.stable_rs == state.rollout.status.current_pod_hash
     if at_rest and not (is_reported or state.forbidden) and (error := validation.next_update_error):

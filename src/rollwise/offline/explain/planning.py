@@ -1,9 +1,10 @@
 """Asks the planner what the Rollout waits for, and reconciles that with what its controller has reported."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
+from msgspec import structs
 
 from rollwise.api import kinds
 from rollwise.api.core import decode_pod
@@ -74,18 +75,20 @@ def consult_planner(state: ClusterState, now: datetime) -> PlannerView:
 
 def _plan(state: ClusterState, snapshot: Snapshot, now: datetime) -> Plan:
     """Plans as the controller does: without the writes that it was refused, and with pods if they are asked for."""
-    snapshot = replace(snapshot, refusals={**snapshot.refusals, **_refusals_from_events(state)})
+    snapshot = structs.replace(snapshot, refusals={**snapshot.refusals, **_refusals_from_events(state)})
     own = (rs for rs in state.replica_sets if is_owned(rs.metadata, state.rollout.metadata))
-    snapshot = replace(snapshot, default_max_restarts=limit_in_force(map(as_revision, own)))
+    snapshot = structs.replace(snapshot, default_max_restarts=limit_in_force(map(as_revision, own)))
     if unread := state.rollout.status.condition(FREEZES_READ):
         known = snapshot.freezes.items if frozen_condition(state.rollout.status) else ()
-        snapshot = replace(snapshot, freezes=Freezes(known, forbidden=unread.message))
+        snapshot = structs.replace(snapshot, freezes=Freezes(known, forbidden=unread.message))
     plan = plan_rollout(snapshot, now)
     if plan.wants_pods is None:
         return plan
     if kinds.POD.plural in state.forbidden:
-        return plan_rollout(replace(snapshot, refusals={**snapshot.refusals, LIST_PODS: Refusal("forbidden")}), now)
-    return plan_rollout(replace(snapshot, pods=[decode_pod(pod) for pod in state.pods]), now)
+        return plan_rollout(
+            structs.replace(snapshot, refusals={**snapshot.refusals, LIST_PODS: Refusal("forbidden")}), now
+        )
+    return plan_rollout(structs.replace(snapshot, pods=[decode_pod(pod) for pod in state.pods]), now)
 
 
 def _refusals_from_events(state: ClusterState) -> dict[RequestKey, Refusal]:

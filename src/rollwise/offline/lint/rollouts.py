@@ -1,7 +1,6 @@
 """Runs the controller's validator on a Rollout, together with the documents that it refers to."""
 
 import re
-from dataclasses import replace
 
 import msgspec
 from msgspec import structs
@@ -50,7 +49,7 @@ def check_rollout(checked: CheckedDocument, index: DocumentIndex) -> ResolvedRol
     valid_templates = {key: template for key, template in lookups.templates.items() if not templates[key].findings()}
     workload = found.get(reference) if (reference := workload_reference(rollout)) else None
     peers = [decode_rollout(peer.as_json()) for peer in index.peers_of(checked)]
-    for problem in validate(rollout, replace(lookups, templates=valid_templates, peers=peers)).problems:
+    for problem in validate(rollout, structs.replace(lookups, templates=valid_templates, peers=peers)).problems:
         _report_problem(problem, rollout, checked, workload)
     if workload and isinstance(lookups.workload, StatefulSet) and workload.document.get(*_PARTITION) is not None:
         workload.warn(FieldError(_PARTITION, "leave it out: each apply would reset it, and let pods skip the steps"))

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from rollwise import expr
 from rollwise.api.analysis import Metric
 from rollwise.plan.analysis.phases import ERROR, FAILED, INCONCLUSIVE, SUCCESSFUL
 
@@ -21,6 +20,8 @@ def evaluate_result(metric: Metric, result: object, now: datetime, *, secret: Co
 
     `secret` names the conditions that contain a secret. Their errors are withheld, since an error may quote a part.
     """
+    from rollwise import expr
+
     matched = {}
     for field, text in conditions_of(metric).items():
         try:

@@ -9,7 +9,6 @@ from typing import TypeVar, TypeVarTuple
 
 import msgspec
 
-from rollwise import expr
 from rollwise.api import go_json
 from rollwise.api.analysis import AnalysisRunSpec, AnalysisTemplate, AnalysisTemplateSpec
 from rollwise.nesting import count_values
@@ -67,6 +66,8 @@ class WorkBudget:
 
     def expression_error(self, expression: str) -> str:
         """Returns why an expression can never be evaluated, or "", and charges for finding out."""
+        from rollwise import expr
+
         error, steps = expr.examine(expression)
         self.spend(steps)
         return error

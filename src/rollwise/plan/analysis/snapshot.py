@@ -1,9 +1,11 @@
 """The AnalysisRun planner's input and output."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from rollwise.api.analysis import AnalysisRun, Measurement, Metric
 from rollwise.api.core import Job, JobPod
@@ -43,8 +45,7 @@ class MeasurementRequest:
     retention: int
 
 
-@dataclass(frozen=True, slots=True)
-class MeasurementResult:
+class MeasurementResult(Struct, frozen=True):
     """The result of a `MeasurementRequest`, with its secrets masked."""
 
     measurement: Measurement
@@ -55,23 +56,21 @@ class MeasurementResult:
     """Why a secret's value cannot be used where the metric has it. That ends the whole run."""
 
 
-@dataclass(frozen=True, slots=True)
-class JobLocation:
+class JobLocation(Struct, frozen=True):
     """Where Jobs run, if not in the namespace and cluster of their run."""
 
     namespace: str = ""
     other_cluster: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     """Everything that the planner knows of one AnalysisRun."""
 
     run: AnalysisRun
     measuring: Collection[MeasurementKey] = ()
     """The calls to providers that are under way."""
     results: Mapping[MeasurementKey, MeasurementResult] = field(default_factory=dict)
-    secrets: Mapping[str, str] | None = field(default=None, repr=False)
+    secrets: Mapping[str, str] | None = None
     """The values from Secrets, by argument. None until a plan has asked for them with `wants_secrets`."""
     jobs: Sequence[Job] | None = None
     """The Jobs with the run's label, or None while they are not known."""
@@ -82,9 +81,12 @@ class Snapshot:
     room: int = MAX_RESULT_BYTES
     """The bytes that the run's results may take."""
 
+    def __repr__(self) -> str:
+        """Names only the run, since the snapshot holds secrets."""
+        return f"Snapshot({self.run.metadata.name!r})"
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+
+class Plan(Struct, frozen=True):
     """What the controller is to do for one AnalysisRun."""
 
     writes: tuple[Write, ...] = ()
@@ -98,6 +100,8 @@ class Plan:
     """Whether to plan again with the arguments' Secrets in the snapshot."""
     abandoned: tuple[MeasurementRequest, ...] = ()
     """Measurements that a plugin has in flight and that the writes give up. The plugin is told to stop them."""
+    ends_reconcile: bool = False
+    """Whether the next plan can wait for a change or for `wake_at`, once these writes have been made."""
 
     @property
     def wake_at(self) -> datetime | None:

@@ -3,15 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import timedelta
+
+from msgspec import Struct
 
 from rollwise.api.analysis import AnalysisRunSpec, DryRun, MeasurementRetention, Metric
 from rollwise.api.validation import validate_metrics
 from rollwise.api.values import parse_duration
-from rollwise.expr.errors import EvaluationError
-from rollwise.expr.limits import MAX_STEPS, Budget
-from rollwise.expr.patterns import Patterns
 from rollwise.plan.analysis import limits
 from rollwise.plan.analysis.arguments import (
     UnresolvedArgument,
@@ -36,8 +34,7 @@ class InvalidRun(Exception):
     """The spec cannot be run. The text is the message that the run ends with."""
 
 
-@dataclass(frozen=True, slots=True)
-class MetricSpec:
+class MetricSpec(Struct, frozen=True):
     """One metric of a run, with its arguments resolved, its numbers parsed and its defaults applied."""
 
     name: str
@@ -62,8 +59,7 @@ class MetricSpec:
     """Why one of its expressions can never be evaluated, or ""."""
 
 
-@dataclass(frozen=True, slots=True)
-class ParsedSpec:
+class ParsedSpec(Struct, frozen=True):
     """Everything that follows from a run's spec alone, so that it can be computed once for each spec."""
 
     metrics: tuple[MetricSpec, ...]
@@ -184,6 +180,10 @@ def matching_names(pattern: str, names: Sequence[str], budget: WorkBudget) -> li
 
     RE2 does the matching, so a pattern means what it does in Go, and takes linear time.
     """
+    from rollwise.expr.errors import EvaluationError
+    from rollwise.expr.limits import MAX_STEPS, Budget
+    from rollwise.expr.patterns import Patterns
+
     patterns = Patterns(pattern_budget := Budget())
     try:
         matched = [name for name in names if patterns.matches(name, pattern)]
@@ -199,6 +199,10 @@ def quick_dry_run_names(rules: Sequence[DryRun], names: Sequence[str]) -> set[st
 
     It is for callers on the event loop. A costly pattern is skipped, so some dry-run metrics may be missing.
     """
+    from rollwise.expr.errors import EvaluationError
+    from rollwise.expr.limits import Budget
+    from rollwise.expr.patterns import Patterns
+
     patterns, matched = Patterns(Budget(_QUICK_MATCH_STEPS)), set[str]()
     with suppress(EvaluationError):
         for rule in rules[:MAX_METRICS]:

@@ -3,7 +3,6 @@
 They are checked before any pod starts, created once all pods are available, and cancelled when the Experiment ends.
 """
 
-import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -75,7 +74,7 @@ def cancel_unwanted(draft: ExperimentDraft, statuses: Sequence[ExperimentRunStat
         name = run.metadata.name
         if (draft.is_stopping or name not in analyses) and _is_running(run):
             event = Event("AnalysisRunTerminating", f"Terminating {analyses.get(name, 'a leftover run')} ({name})")
-            draft.add(dataclasses.replace(cancel(kinds.ANALYSIS_RUN, run.metadata), events=(event,)))
+            draft.add(structs.replace(cancel(kinds.ANALYSIS_RUN, run.metadata), events=(event,)))
 
 
 def _sync_run(

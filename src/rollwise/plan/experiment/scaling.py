@@ -3,8 +3,9 @@
 Pods and Services stay for as long as the owning Rollout may be sending them traffic.
 """
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+
+from msgspec import Struct
 
 from rollwise.api import kinds, names
 from rollwise.api.core import ReplicaSet
@@ -23,8 +24,7 @@ _DEADLINE = "the scale-down deadline"
 _NO_DEADLINE = {names.SCALE_DOWN_DEADLINE: None}
 
 
-@dataclass(frozen=True, slots=True)
-class ScalingResult:
+class ScalingResult(Struct, frozen=True):
     """What the writes planned for one template amount to, for its status."""
 
     service_name: str = ""

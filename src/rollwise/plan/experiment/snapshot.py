@@ -1,8 +1,9 @@
 """The Experiment planner's input and output."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
+
+from msgspec import Struct, field
 
 from rollwise.api.analysis import AnalysisRun
 from rollwise.api.core import ReplicaSet, Service
@@ -18,8 +19,7 @@ from rollwise.plan.writes import Action, Event, Refusals, RequestKey, Write
 READ_TEMPLATES = RequestKey(Action.READ, aspect="the analysis templates")
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     """Everything that the planner knows of one Experiment."""
 
     experiment: Experiment
@@ -38,8 +38,7 @@ class Snapshot:
     has_service: HasService = lambda _: False
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     """What the controller is to do for one Experiment."""
 
     writes: tuple[Write, ...] = ()
@@ -47,6 +46,8 @@ class Plan:
     waits: tuple[Wait, ...] = ()
     rollout_events: tuple[Event, ...] = ()
     """Events to record on the owning Rollout, for its subscribers, once all the writes are made."""
+    ends_reconcile: bool = False
+    """Whether the next plan can wait for a change or for `wake_at`, once these writes have been made."""
 
     @property
     def wake_at(self) -> datetime | None:

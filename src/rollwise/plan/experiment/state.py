@@ -1,9 +1,10 @@
 """What the Experiment planner works on: the draft of its plan, and what each template has in the cluster."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
+
+from msgspec import Struct
 
 from rollwise.api import names
 from rollwise.api.core import ReplicaSet, Service
@@ -60,8 +61,7 @@ class ExperimentDraft(Draft[Write]):
         return start + timedelta(seconds=self.spec.progress_deadline_seconds + 1)
 
 
-@dataclass(frozen=True, slots=True)
-class TemplateState:
+class TemplateState(Struct, frozen=True):
     """One of the Experiment's templates, with its stored status, its ReplicaSet and its Service."""
 
     template: ExperimentTemplate

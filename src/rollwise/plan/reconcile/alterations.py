@@ -10,6 +10,7 @@ import msgspec
 
 from rollwise.plan.writes import Action, Json, RouterWrite, Verb, Write, merge_patch
 
+_PARTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _RESIZES = (Action.SCALE, Action.SCALE_UP, Action.SCALE_DOWN)
 # The server rewrites much of a new object, such as its quantities. These are the parts that later plans go by.
 _CHECKED_AT_CREATION = {"metadata": ("labels", "annotations", "ownerReferences"), "spec": ("replicas", "selector")}
@@ -28,18 +29,30 @@ def change_of(write: Write | RouterWrite) -> Json:
 
 def unkept_fields(write: Write | RouterWrite, stored: Json) -> tuple[str, ...]:
     """Returns the paths, such as `spec.replicas`, at which the stored object differs from the write."""
-    return tuple(path.removeprefix(".") for path in _differences(change_of(write), stored, ""))
+    return _paths_of_differences(change_of(write), stored)
+
+
+def unkept_in_response(write: Write, response: bytes) -> tuple[str, ...]:
+    """Returns the `unkept_fields` of an encoded object. Of its top-level parts, only those written to are decoded."""
+    change, parts = change_of(write), _PARTS.decode(response)
+    return _paths_of_differences(change, {name: msgspec.json.decode(parts[name]) for name in change if name in parts})
+
+
+def _paths_of_differences(wanted: Json, stored: Json) -> tuple[str, ...]:
+    return tuple(path.removeprefix(".") for path in _differences(wanted, stored, ""))
 
 
 def _differences(wanted: Any, stored: Any, path: str) -> Iterator[str]:
     """Yields the path of each value in `wanted` that `stored` does not have."""
+    if wanted == stored:
+        return
     if isinstance(wanted, dict):
         for field, value in wanted.items():
             yield from _differences(value, stored.get(field) if isinstance(stored, dict) else None, f"{path}.{field}")
     elif isinstance(wanted, list) and isinstance(stored, list) and len(wanted) == len(stored):
         for index, (value, other) in enumerate(zip(wanted, stored, strict=True)):
             yield from _differences(value, other, f"{path}[{index}]")
-    elif wanted != stored and (wanted or stored):
+    elif wanted or stored:
         yield path
 
 

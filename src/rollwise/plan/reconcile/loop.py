@@ -1,7 +1,8 @@
 """Reconciles one object: plans, sends the required writes, and plans again until there are none.
 
-Housekeeping, which nothing waits for, comes last. Rollouts, Experiments and AnalysisRuns all run this loop. It gets its
-I/O and both clocks from a `Reconciliation`, so the tests of the planners run it too.
+A plan can say that none need follow it at once. Housekeeping, which nothing waits for, comes last.
+Rollouts, Experiments and AnalysisRuns all run this loop. It gets its I/O and both clocks from a `Reconciliation`, so
+the tests of the planners run it too.
 
 When a write is refused:
 
@@ -24,10 +25,11 @@ Special cases:
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 from typing import Generic, Protocol, TypeVar
+
+from msgspec import Struct
 
 from rollwise.plan.reconcile.alterations import change_of
 from rollwise.plan.reconcile.refusals import (
@@ -61,13 +63,16 @@ class Plan(Protocol):
     def wake_at(self) -> datetime | None:
         """When to plan again even if nothing changes."""
 
+    @property
+    def ends_reconcile(self) -> bool:
+        """Whether the next plan can wait for a change or for `wake_at`, once these writes have been made."""
+
 
 S = TypeVar("S")
 P = TypeVar("P", bound=Plan)
 
 
-@dataclass(frozen=True, slots=True)
-class Planned(Generic[S, P]):
+class Planned(Struct, Generic[S, P], frozen=True):
     """A plan, with the snapshot that it was made from."""
 
     snapshot: S
@@ -121,11 +126,10 @@ class Reconciliation(Protocol[S, P]):
         """Is called when a plan's last required write has succeeded."""
 
     def on_rest(self, planned: Planned[S, P]) -> None:
-        """Is called for each plan with no required write that can be sent, ahead of its housekeeping."""
+        """Is called for each plan with no required write left that can be sent, ahead of its housekeeping."""
 
 
-@dataclass(frozen=True, slots=True)
-class LoopResult:
+class LoopResult(Struct, frozen=True):
     """How the loop ended, and when it is to run again."""
 
     wake_at: datetime | None = None
@@ -177,8 +181,10 @@ class _Loop(Generic[S, P]):
         if self._confirm_writes(planned.plan.writes) or self._allow_changed_status(planned):
             return None
         if required := self._sendable(write for write in planned.plan.writes if not write.housekeeping):
-            await self._send_required(planned, required)
-            return None
+            is_last = planned.plan.ends_reconcile and not self._refused
+            has_succeeded = await self._send_required(planned, required)
+            if not (is_last and has_succeeded) or self._reconciliation.has_changed():
+                return None
         self._reconciliation.on_rest(planned)
         if self._allow_slow_retry(housekeeping=False):
             return None
@@ -244,20 +250,21 @@ class _Loop(Generic[S, P]):
 
     # Sending.
 
-    async def _send_required(self, planned: Planned[S, P], writes: list[AnyWrite]) -> None:
-        """Sends the writes in order, up to the first that is not known to have had its effect.
+    async def _send_required(self, planned: Planned[S, P], writes: list[AnyWrite]) -> bool:
+        """Sends the writes in order, and returns whether all are known to have had their effect.
 
-        The rest were planned on that effect.
+        It stops at the first that is not, since the rest were planned on that effect.
         """
         self._contested = None
         for write in writes:
             result = await self._send(planned, write)
             if isinstance(result, Failure):
-                return
+                return False
             if isinstance(result, Outdated) or self._unconfirmed:
                 self._contested = write.key
                 break
         self._plans_left -= 1
+        return self._contested is None
 
     async def _send_housekeeping(self, planned: Planned[S, P], writes: list[AnyWrite]) -> None:
         """Sends the writes, past any that fail, until the object changes or this reconcile's share is used up."""

@@ -5,24 +5,24 @@ since when, and when it is to be tried again. `loop.py` has the whole story of a
 """
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 from typing import NamedTuple
 
+from msgspec import Struct, structs
+
 from rollwise.plan.writes import UPDATE_STATUS, Refusal, RequestKey, RouterWrite, Write
 
 
-@dataclass(frozen=True, slots=True)
-class Accepted:
+class Accepted(Struct, frozen=True):
     """The API server has stored the write."""
 
     unkept: tuple[str, ...] = ()
     """The fields that are not as they were sent, in the object that the API server responded with."""
 
 
-@dataclass(frozen=True, slots=True)
-class Outdated:
+class Outdated(Struct, frozen=True):
     """The write's precondition failed: the object has changed since the plan saw it.
 
     This is no refusal. It is what the loop is given when the runtime's writer raises `Stale`.
@@ -39,8 +39,7 @@ class FailureCause(Enum):
     DROPPED = auto()  # It was accepted, but did not have its effect.
 
 
-@dataclass(frozen=True, slots=True)
-class Failure:
+class Failure(Struct, frozen=True):
     """The write failed. The loop treats every cause as a refusal, so that it reaches the status."""
 
     refusal: Refusal
@@ -109,7 +108,7 @@ class RefusalMemory:
         A dropped status that is due is left out, since it says nothing of the next status.
         """
         return {
-            key: replace(entry.refusal, retry_due=True) if key in due else entry.refusal
+            key: structs.replace(entry.refusal, retry_due=True) if key in due else entry.refusal
             for key, entry in self.refused.items()
             if not (key in due and key == UPDATE_STATUS and entry.cause is FailureCause.DROPPED)
         }
@@ -124,7 +123,7 @@ class RefusalMemory:
         delay = min(max(backoff.first, 2 * last.delay if last else 0), backoff.longest)
         self.refused[write.key] = RefusedWrite(
             write,
-            replace(refusal, since=last.refusal.since if last else now),
+            structs.replace(refusal, since=last.refusal.since if last else now),
             cause,
             is_slow=failure.was_slow,
             delay=delay,

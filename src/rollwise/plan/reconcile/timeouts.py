@@ -4,7 +4,7 @@ An admission webhook that hangs keeps a write open for 10 to 30 s. That must not
 writes, and yet a write that is merely slow has to get through in the end.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rollwise.plan.reconcile.refusals import RefusedWrite
 from rollwise.plan.writes import UPDATE_STATUS, RouterWrite, Write
@@ -18,8 +18,7 @@ _LONGEST = 30.0
 _YIELDS_AFTER, _YIELDS_AFTER_AT_MOST = 0.5, 10.0
 
 
-@dataclass(frozen=True, slots=True)
-class WriteTimeout:
+class WriteTimeout(Struct, frozen=True):
     """When one attempt at a write is given up. All times are seconds from its start."""
 
     seconds: float

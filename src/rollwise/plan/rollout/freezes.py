@@ -8,8 +8,9 @@
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+
+from msgspec import Struct
 
 from rollwise.api.freeze import MAX_REASON_LENGTH, Freeze, freeze_errors
 from rollwise.api.meta import format_time
@@ -24,8 +25,7 @@ _READ_AGAIN_AFTER = timedelta(seconds=5)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
-@dataclass(frozen=True, slots=True)
-class Freezes:
+class Freezes(Struct, frozen=True):
     """What the controller knows of the cluster's Freezes."""
 
     items: Sequence[Freeze] = ()

@@ -39,8 +39,9 @@ A step that is merely unfinished, such as a pause or pods that are starting, is 
 Nor is a background analysis that has yet to be created, although `canary.steps.are_stopped` is true for it too.
 """
 
-from dataclasses import dataclass
 from enum import Flag, auto
+
+from msgspec import Struct
 
 from rollwise.api import release
 from rollwise.api.rollout import RolloutSpec
@@ -60,8 +61,7 @@ class Blocked(Flag):
     ALL = START | STEPS | PROMOTION
 
 
-@dataclass(frozen=True, slots=True)
-class Hold:
+class Hold(Struct, frozen=True):
     """One reason for which an update stops where it is."""
 
     reason: str
@@ -181,6 +181,8 @@ def waiting_for_member(message: str, from_step: int, member: str) -> Hold:
 
 def stated_in(spec: RolloutSpec, status: RolloutStatus) -> tuple[Hold, ...]:
     """Returns the holds that can be read from the Rollout itself."""
+    if not (spec.paused or status.pause_conditions):
+        return ()
     is_inconclusive = any(condition.reason in INCONCLUSIVE for condition in status.pause_conditions)
     stated = (*([PAUSED] if spec.paused else []), *([INCONCLUSIVE_VERDICT] if is_inconclusive else []))
     if has_failed(status):

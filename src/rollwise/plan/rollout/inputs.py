@@ -1,10 +1,9 @@
 """Turns a snapshot into what a plan works from: a complete and validated Rollout, its driver, and its first state."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from datetime import datetime
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from rollwise.api.core import Service
 from rollwise.api.rollout import BlueGreenStrategy, CanaryStrategy, Rollout
@@ -21,13 +20,11 @@ from rollwise.plan.rollout.workloads.driver import WorkloadDriver
 from rollwise.plan.rollout.workloads.replica_sets.driver import ReplicaSetDriver
 from rollwise.plan.rollout.workloads.replica_sets.ownership import owned
 from rollwise.plan.rollout.workloads.revision import Revision
-from rollwise.plan.rollout.workloads.stateful_sets.driver import StatefulSetDriver
 from rollwise.plan.validation import Lookups, Validation, validate, with_effective_template
 from rollwise.plan.writes import RequestKey
 
 
-@dataclass(frozen=True, slots=True)
-class Inputs:
+class Inputs(Struct, frozen=True):
     """What is read from a snapshot before anything is planned."""
 
     rollout: Rollout
@@ -116,6 +113,8 @@ def initial_state(draft: RolloutDraft, inputs: Inputs, new_name: str, hold: Hold
 def _driver_for(snapshot: Snapshot, rollout: Rollout, now: datetime) -> WorkloadDriver:
     """Returns the driver. A Rollout that has ReplicaSets keeps them, whatever it names, so that an abort works."""
     if refers_to_stateful_set(rollout.spec) and not owned(snapshot):
+        from rollwise.plan.rollout.workloads.stateful_sets.driver import StatefulSetDriver
+
         return StatefulSetDriver(snapshot, rollout, now)
     return ReplicaSetDriver(snapshot, rollout, now)
 

@@ -3,6 +3,7 @@
     Entry                            Is written
     the start                        not at all until another entry is, since the standing tells it
     undo, retry, abort, promotion    with the change of the standing that says the same
+    a promotion recorded early       not at all. The standing tells it, and the status or the next update its time
     a run's verdict                  with the next scale-up of the revision, or the next entry
     another tool's promote           likewise, or by itself in the plan after the one that ends the pause
     any other command                by itself, ahead of the status that takes the command up
@@ -34,7 +35,7 @@ from rollwise.plan.rollout.state import RolloutState
 from rollwise.plan.rollout.strategies.canary import steps
 from rollwise.plan.rollout.workloads import journal_format
 from rollwise.plan.rollout.workloads.journal_format import MAX_TEXT_LENGTH, PAUSE_KINDS, Entry, EntryKind
-from rollwise.plan.rollout.workloads.marks import JOURNAL, Standing, UpdateOutcome
+from rollwise.plan.rollout.workloads.marks import JOURNAL, STANDING, Standing, UpdateOutcome
 from rollwise.plan.writes import AnnotationChanges
 
 _ASPECT = "the journal"
@@ -43,14 +44,17 @@ _ASPECT = "the journal"
 def record(draft: RolloutDraft, state: RolloutState, changed: Standing | None) -> tuple[str, ...]:
     """Stores this plan's entries, and the `changed` standing if there is one, in one write.
 
-    Returns the log lines of users' commands that could not be stored.
+    Returns the log lines that no such write has: of users' commands that could not be stored, and of a promotion that
+    was recorded early.
     """
     new = state.new
     beginning, ending = _transitions(draft, state, changed) if changed else ([], [])
-    others = [*_passed_pause(state), *_commands(state), *ending]
+    others, early = [*_passed_pause(state), *_commands(state), *ending], []
+    if state.is_promoted and state.stored.stable_rs not in ("", new.pod_hash) and not (ending or _has_promotion(state)):
+        early, others = [_log_line(_promotion(state))], [*_verdicts(state), *others]
     if not (changed or others):
-        return ()
-    known = journal_format.read(new.marks)
+        return tuple(early)
+    known = _known(state)
     fresh = _news(known, [*beginning, *_verdicts(state), *others]) if changed or _news(known, others) else []
     start = changed or new.standing
     has_start = beginning and new.standing is None
@@ -65,16 +69,19 @@ def record(draft: RolloutDraft, state: RolloutState, changed: Standing | None) -
             draft.mark(new, _ASPECT, marks)
 
     is_stored = _write(draft, state, known, fresh, write)
-    return () if is_stored else tuple(_log_line(entry) for entry in fresh if entry.user or entry.reason)
+    return *(_log_line(entry) for entry in fresh if not is_stored and (entry.user or entry.reason)), *early
 
 
 def resize_new(draft: RolloutDraft, state: RolloutState, size: int, marks: AnnotationChanges) -> bool:
-    """Resizes the new revision as `WorkloadDriver.resize` does. A scale-up carries the entries that can wait."""
-    new = state.new
-    due = [*_verdicts(state), *_passed_pause(state)] if size > new.desired and new.standing else []
+    """Resizes the new revision as `WorkloadDriver.resize` does. A scale-up carries what is due to be recorded."""
+    new, due = state.new, []
+    if size > new.desired and new.standing:
+        due = [*_verdicts(state), *_passed_pause(state)]
+        if promoted := standing.promoted_early(draft, state, size):
+            marks = {**marks, STANDING: str(promoted)}
     if not due:
         return draft.driver.resize(draft, new, size, marks)
-    known = journal_format.read(new.marks)
+    known = _known(state)
     _write(
         draft, state, known, _news(known, due), lambda more: draft.driver.resize(draft, new, size, {**marks, **more})
     )
@@ -108,6 +115,12 @@ def verdict_entries(runs: Iterable[GateRun], number: int, now: datetime | None =
 
 
 # Writing.
+
+
+def _known(state: RolloutState) -> list[Entry]:
+    """Returns the entries that the new revision has so far."""
+    entries = journal_format.read(state.new.marks)
+    return journal_format.without_early_promotion(entries, state.new.number) if state.is_updating else entries
 
 
 def _write(
@@ -168,18 +181,29 @@ def _transitions(draft: RolloutDraft, state: RolloutState, changed: Standing) ->
     """Returns the entry for an attempt that begins with this standing, and the entry for one that ends with it."""
     before = state.new.standing
     if before is None:
-        beginning = list(_reuse(draft, state))
+        promoted_at = changed.replaced_promoted_at
+        beginning = [structs.replace(entry, previous_promoted_at=promoted_at) for entry in _reuse(draft, state)]
     else:
         beginning = list(_new_attempt(state)) if changed.attempt != before.attempt else []
     if before and before.outcome is changed.outcome:
         return beginning, []
     if changed.outcome is UpdateOutcome.PROMOTED:
-        return beginning, [_entry(state, EntryKind.PROMOTED, "became stable")]
+        return beginning, [_promotion(state)]
     if changed.outcome is UpdateOutcome.REJECTED:
         cause = commands.abort_cause_in(state.status)
         message = cause if cause.startswith(commands.ABORTED_BY_USER) else f"aborted{cause and f': {cause}'}"
         return beginning, [_entry(state, EntryKind.ABORTED, message, time=state.status.aborted_at)]
     return beginning, []
+
+
+def _promotion(state: RolloutState) -> Entry:
+    return _entry(state, EntryKind.PROMOTED, "became stable")
+
+
+def _has_promotion(state: RolloutState) -> bool:
+    """Tells whether the journal itself has the promotion of this attempt, and not only the standing."""
+    attempt = journal_format.of_attempt(journal_format.read(state.new.marks), state.new.number)
+    return any(entry.kind == EntryKind.PROMOTED and entry.time for entry in attempt)
 
 
 def _reuse(draft: RolloutDraft, state: RolloutState) -> Iterator[Entry]:

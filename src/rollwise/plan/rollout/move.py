@@ -6,8 +6,9 @@ come: no traffic without available pods, and no scale-down of pods that have tra
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
+
+from msgspec import structs
 
 from rollwise.api import names
 from rollwise.api.meta import format_time
@@ -41,7 +42,7 @@ def move(draft: RolloutDraft, state: RolloutState, target: Target) -> RolloutSta
     sizes_before = {name: revision.desired for name, revision in state.revisions.items()}
     # One resize may make room for the next, or let a selector move, so look again after each.
     while any(_resize(draft, state, target, revision) for revision in _in_order(state, target)):
-        state = routing.move_traffic(draft, draft.apply_to(state), replace(target, split=None))
+        state = routing.move_traffic(draft, draft.apply_to(state), structs.replace(target, split=None))
         if draft.lowers_weight:
             return state
     if draft.driver.remove_surplus(draft, state, target, partial(_marks_for_size, state, target)):

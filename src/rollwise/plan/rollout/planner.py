@@ -18,7 +18,6 @@ Two rules hold throughout:
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from datetime import datetime
 
 from msgspec import structs
@@ -245,7 +244,7 @@ def _plan_update(draft: RolloutDraft, state: RolloutState) -> Plan:
     if not must_store_first and not state.is_held(Blocked.START):
         state = strategy.advance(state)
     plan = report(draft, state, strategy, resized=_sizes(state.revisions) != sizes_before)
-    return replace(plan, depends_on_freezes=True) if depends_on_freezes else plan
+    return structs.replace(plan, depends_on_freezes=True) if depends_on_freezes else plan
 
 
 def _must_store_first(draft: RolloutDraft, state: RolloutState) -> bool:
@@ -299,4 +298,4 @@ def _with_warnings(plan: Plan, validation: Validation, of_driver: list[str]) -> 
         return plan
     is_invalid = any(wait.topic is Topic.INVALID_SPEC for wait in plan.waits)
     upcoming = () if is_invalid else (validation.next_update_error,)
-    return replace(plan, warnings=tuple(filter(None, (*upcoming, *validation.warnings, *of_driver))))
+    return structs.replace(plan, warnings=tuple(filter(None, (*upcoming, *validation.warnings, *of_driver))))

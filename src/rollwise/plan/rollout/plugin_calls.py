@@ -1,14 +1,14 @@
 """A call to a step plugin, and its answer. A plan asks for the call, and a later snapshot has the answer."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+
+from msgspec import Struct
 
 from rollwise.api.wire import Opaque
 from rollwise.steps import Phase
 
 
-@dataclass(frozen=True, slots=True)
-class StepCall:
+class StepCall(Struct, frozen=True):
     """One call to a step plugin. Plans that ask for equal calls mean the same one, which is made once."""
 
     operation: str
@@ -26,8 +26,7 @@ class StepCall:
     """The `status` of the plugin's last answer, as JSON."""
 
 
-@dataclass(frozen=True, slots=True)
-class StepAnswer:
+class StepAnswer(Struct, frozen=True):
     """What a step plugin has answered to a call."""
 
     phase: Phase

@@ -1,8 +1,9 @@
 """`Snapshot` and `Plan`: all that the Rollout planner is given, and all that it gives back."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
+
+from msgspec import Struct, field
 
 from rollwise.api.analysis import AnalysisRun, Metric
 from rollwise.api.core import Pod, ReplicaSet, Service, Workload
@@ -30,8 +31,7 @@ READ_STABLE = RequestKey(Action.READ, aspect="the stable ReplicaSet")
 READ_ANALYSIS = RequestKey(Action.READ, aspect="its analysis")
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     """One Rollout, the objects around it, and what the controller knows of earlier plans' requests."""
 
     rollout: Rollout
@@ -82,8 +82,7 @@ class Snapshot:
     """The failed requests of its runs, Experiments and watches. They only show in the status."""
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     """What the controller is to do for a Rollout now."""
 
     writes: tuple[Write | RouterWrite, ...] = ()
@@ -103,9 +102,13 @@ class Plan:
     depends_on_freezes: bool = False
     """Whether a Freeze could hold this update, so that the controller must know them before it acts."""
     report_can_wait: bool = False
-    """Whether the status write decides nothing, and only counts the pods of an update under way."""
+    """Whether nothing waits for the status write. See `status/deferral.py`."""
+    ends_reconcile: bool = False
+    """Whether the next plan can wait for a change or for `wake_at`, once these writes have been made."""
+    recheck_at: datetime | None = None
+    """When to plan again if Kubernetes has not acted on a resize by then."""
 
     @property
     def wake_at(self) -> datetime | None:
         """When to plan again even if nothing changes."""
-        return min((wait.until for wait in self.waits if wait.until), default=None)
+        return min(filter(None, [self.recheck_at, *(wait.until for wait in self.waits)]), default=None)

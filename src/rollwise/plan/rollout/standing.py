@@ -2,8 +2,9 @@
 
     From      To        When
     (none)    updating  the update begins. A first deploy is promoted at once
-    updating  promoted  the revision becomes stable
-    updating  rejected  the update is aborted
+    updating  promoted  the revision becomes stable, or a canary without a router is asked for its last pods
+    promoted  updating  in that second case, a new template arrives before those pods are available
+    either    rejected  the update is aborted
     rejected  updating  it is retried, which is a new *attempt*. So are new steps
 
 An attempt is identified by the time at which it began. Runs and pod restarts count only for their own attempt.
@@ -47,10 +48,40 @@ def changed(state: RolloutState, *, workload_scaled_down: bool) -> Standing | No
     return standing if standing != new.marks.last_standing else None
 
 
-def store(draft: RolloutDraft, new: Revision, standing: Standing, more: AnnotationChanges) -> bool:
+def promoted_early(draft: RolloutDraft, state: RolloutState, size: int) -> Standing | None:
+    """Returns the standing for a scale-up of the new revision to `size`, if that leaves only its pods to wait for.
+
+    It has then passed all its steps, and is the only revision that serves. So it is the one to keep if the status is
+    lost, and its promotion needs no write of its own. The time of that is left to the status and to the next update.
+    """
+    new, canary, recorded = state.new, state.spec.strategy.canary, state.new.standing
+    if not (canary and not canary.traffic_routing and recorded and recorded.outcome is UpdateOutcome.UPDATING):
+        return None
+    has_passed = (state.stored.current_step_index or 0) >= len(canary.steps) and not state.status.abort
+    is_alone = not any(other.desired for other in state.revisions.values() if other is not new)
+    # A group may hold its promotion. A revision that counts as once stable may skip analysis, by `rollbackWindow`.
+    is_plain = state.progress is None and not state.spec.rollback_window and not new.is_promoted_by_workload
+    is_due = (
+        state.is_updating and size >= state.replicas and new.available and not (state.holds or is_outdated(draft, new))
+    )
+    if has_passed and is_alone and is_plain and is_due and recorded == of_this_attempt(state):
+        return structs.replace(recorded, outcome=UpdateOutcome.PROMOTED)
+    return None
+
+
+def take_back_early_promotion(draft: RolloutDraft, state: RolloutState) -> None:
+    """Corrects the standing of a revision that was replaced before the promotion that it records."""
+    for old in state.old if state.stored.current_pod_hash != state.new.pod_hash else ():
+        recorded = old.standing
+        is_replaced = old.pod_hash == state.stored.current_pod_hash != state.stored.stable_rs
+        if is_replaced and recorded and recorded.outcome is UpdateOutcome.PROMOTED:
+            store(draft, old, structs.replace(recorded, outcome=UpdateOutcome.UPDATING), {})
+
+
+def store(draft: RolloutDraft, revision: Revision, standing: Standing, more: AnnotationChanges) -> bool:
     """Writes the standing, along with `more` marks, and tells whether that is planned."""
-    draft.mark(new, _ASPECT, {STANDING: str(standing), **more})
-    return draft.refusal_of(draft.driver.mark_key(new, _ASPECT)) is None
+    draft.mark(revision, _ASPECT, {STANDING: str(standing), **more})
+    return draft.refusal_of(draft.driver.mark_key(revision, _ASPECT)) is None
 
 
 def of_this_attempt(state: RolloutState) -> Standing:
@@ -68,7 +99,8 @@ def of_this_attempt(state: RolloutState) -> Standing:
         attempt=began or _time_after(state.timestamp, (recorded.attempt if recorded else None, stored.aborted_at)),
         step_hash=step_hash,
         replaces=state.status.stable_rs if state.is_updating else "",
-        was_stable=was_stable(new, state.revisions.values()),
+        replaced_promoted_at=stored.promoted_at if stored.current_pod_hash != new.pod_hash else None,
+        was_stable=recorded.was_stable if recorded else was_stable(new, state.revisions.values()),
         workload_scaled_down=recorded is not None and recorded.workload_scaled_down,
     )
 

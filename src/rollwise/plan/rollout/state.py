@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from functools import cached_property
 from typing import Any, Self
 
 from msgspec import Struct, field, structs
+from propcache.api import cached_property  # That of functools takes a lock in Python 3.11.
 
 from rollwise.api.analysis import AnalysisRun
 from rollwise.api.core import Service
@@ -123,7 +123,7 @@ class RolloutState(Struct, frozen=True, dict=True):
 
     def is_held(self, part: Blocked) -> bool:
         """Tells whether any hold blocks that part of the update."""
-        return any(part in hold.blocks for hold in self.holds)
+        return bool(self.holds) and any(part in hold.blocks for hold in self.holds)
 
     def is_step_held(self, index: int) -> bool:
         """Tells whether a freeze or the group keeps the step with that index from beginning."""

@@ -13,7 +13,6 @@ steps. Scaling, a restart and background analysis go on, as under every hold.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from msgspec import structs
 
@@ -114,7 +113,7 @@ def with_holds_reached(state: RolloutState) -> RolloutState:
 def upcoming_waits(state: RolloutState) -> list[Wait]:
     """Lists the waits for the freezes that will hold the update once the step under way has ended."""
     waits = (hold.wait for hold in state.upcoming_holds if hold.reason == release.FROZEN and hold.wait)
-    return [replace(wait, message=f"the next step is {wait.message}") for wait in waits]
+    return [structs.replace(wait, message=f"the next step is {wait.message}") for wait in waits]
 
 
 def with_held_condition(state: RolloutState) -> RolloutState:

@@ -46,6 +46,8 @@ _TRANSITIONS = {RUN: "transitioned to {}", TERMINATE: "terminated ({})", ABORT: 
 def due_calls(state: RolloutState, spec: CanaryStrategy) -> list[StepCall]:
     """Returns the call that is due now, if there is one. It is the same before and after `record_answers`."""
     stored = state.stored
+    if not stored.canary.step_plugin_statuses:
+        return []
     begins_attempt = commands.is_retry(state.stored, state.status) or commands.begins_update(state)
     if begins_attempt or not same_steps(stored.current_step_hash, spec.steps):
         return []

@@ -5,8 +5,9 @@ value. This module also has the target of an update that is held.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import datetime
+
+from msgspec import Struct, field
 
 from rollwise.api.rollout import Rollout, RolloutSpec
 from rollwise.api.status import WeightDestination
@@ -17,8 +18,7 @@ from rollwise.plan.rollout.traffic.routers import Selector
 from rollwise.plan.rollout.workloads.revision import Revision
 
 
-@dataclass(frozen=True, slots=True)
-class SelectorTarget:
+class SelectorTarget(Struct, frozen=True):
     """A Service or a router's own selector, and the revision that it should select."""
 
     selector: Selector
@@ -27,8 +27,7 @@ class SelectorTarget:
     """The available pods that the revision must have first. The guard asks for more if the selector has traffic."""
 
 
-@dataclass(frozen=True, slots=True)
-class TrafficSplit:
+class TrafficSplit(Struct, frozen=True):
     """How routers should divide the traffic. Stable gets the weight that is left."""
 
     canary: int
@@ -37,8 +36,7 @@ class TrafficSplit:
     experiments: tuple[WeightDestination, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(Struct, frozen=True):
     """The goal, and not the next move: the guard and the driver say how much of it one plan can reach."""
 
     sizes: Mapping[str, int]

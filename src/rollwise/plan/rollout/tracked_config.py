@@ -13,11 +13,10 @@ The condition `ConfigCurrent` is present, and False, only while there is somethi
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, field, structs
 
 from rollwise.api.meta import ObjectMeta
 from rollwise.api.names import CONFIG_CURRENT, CONFIG_SETTLING, CONFIG_UNREAD, CONFIG_UNUSABLE
@@ -51,8 +50,7 @@ class SourceState(NamedTuple):
     """Why it must not be copied, if so."""
 
 
-@dataclass(frozen=True, slots=True)
-class ConfigState:
+class ConfigState(Struct, frozen=True):
     """A Rollout's sources and copies."""
 
     changed_at: datetime

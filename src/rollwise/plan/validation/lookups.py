@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from typing import Self
 
 import msgspec
-from msgspec import structs
+from msgspec import Struct, field, structs
 
 from rollwise.api import kinds
 from rollwise.api.analysis import Metric, decode_analysis_template
@@ -23,8 +22,7 @@ from rollwise.routers.registry import Plugins, valid_routers
 _TEMPLATE_KINDS = {False: kinds.ANALYSIS_TEMPLATE, True: kinds.CLUSTER_ANALYSIS_TEMPLATE}
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Lookups:
+class Lookups(Struct, frozen=True, kw_only=True):
     """The objects that a Rollout refers to, as far as they were found, and the plugins that the controller has."""
 
     complete: bool = True
@@ -54,15 +52,15 @@ class Lookups:
     def with_object(self, ref: Ref, data: bytes | msgspec.Raw) -> Self:
         """Returns a copy with one more of the objects that `references` has named."""
         if ref.kind == kinds.SERVICE:
-            return replace(self, services={**self.services, ref.name: decode_service(data)})
+            return structs.replace(self, services={**self.services, ref.name: decode_service(data)})
         if ref.kind in _TEMPLATE_KINDS.values():
             key = (not ref.kind.namespaced, ref.name)
-            return replace(self, templates={**self.templates, key: decode_analysis_template(data)})
+            return structs.replace(self, templates={**self.templates, key: decode_analysis_template(data)})
         if ref.kind == kinds.STATEFUL_SET:
-            return replace(self, workload=decode_stateful_set(data))
+            return structs.replace(self, workload=decode_stateful_set(data))
         if ref.kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD_TEMPLATE):
-            return replace(self, workload=decode_workload(data))
-        return replace(self, router_objects={**self.router_objects, ref: msgspec.json.decode(data)})
+            return structs.replace(self, workload=decode_workload(data))
+        return structs.replace(self, router_objects={**self.router_objects, ref: msgspec.json.decode(data)})
 
 
 def references(rollout: Rollout, found: Lookups) -> list[Ref]:

@@ -1,7 +1,8 @@
 """Runs all the rules, in the order in which their problems are reported."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rollwise.api.rollout import Rollout
 from rollwise.plan.validation.analysis import analysis_problems
@@ -21,8 +22,7 @@ from rollwise.plan.validation.spec import TEMPLATE, spec_problems, with_usable_s
 from rollwise.plan.validation.stateful_sets import stateful_set_problems
 
 
-@dataclass(frozen=True, slots=True)
-class Validation:
+class Validation(Struct, frozen=True):
     """The result of validating a Rollout."""
 
     rollout: Rollout

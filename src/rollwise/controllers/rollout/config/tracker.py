@@ -6,9 +6,11 @@ leader reads nothing for a source that has not been touched since.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+
+from msgspec import structs
 
 from rollwise.api import kinds
 from rollwise.api.core import ReplicaSet
@@ -119,7 +121,7 @@ class ConfigTracker:
             copies=copies,
             unused=[ref for ref in copies if not self._is_in_use(ref.name, key[0], snapshot.replica_sets)],
         )
-        return replace(snapshot, config=config, refusals={**snapshot.refusals, **reads.refused})
+        return structs.replace(snapshot, config=config, refusals={**snapshot.refusals, **reads.refused})
 
     # For the writer.
 

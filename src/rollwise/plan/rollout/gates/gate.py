@@ -4,15 +4,14 @@ The status names each gate's run. That counts only for the revision and the step
 the controller has cancelled it: a terminated run ends Successful, and that is no verdict.
 """
 
-from dataclasses import dataclass
 from enum import Enum
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from rollwise.api import names
 from rollwise.api.analysis import AnalysisRun, RolloutAnalysis
 from rollwise.api.experiment import Experiment
-from rollwise.api.status import RolloutStatus, RunStatus
+from rollwise.api.status import CanaryStatus, RolloutStatus, RunStatus
 from rollwise.api.steps import ExperimentStep
 from rollwise.plan.analysis.limits import LONGEST_RUN_MESSAGE, shorten
 from rollwise.plan.analysis.phases import was_cancelled
@@ -36,11 +35,8 @@ class GateKind(Enum):
 
     def __init__(self, label: str, field: str, cause: str) -> None:
         self.label, self.field, self.cause = label, field, cause
-
-    @property
-    def section(self) -> str:
+        self.section = "canary" if hasattr(CanaryStatus, field) else "blue_green"
         """The section of the status that has its field."""
-        return "blue_green" if self in (GateKind.PRE, GateKind.POST) else "canary"
 
     def named_in(self, status: RolloutStatus) -> RunStatus | None:
         """Returns the status' entry for this kind of gate. An Experiment's has only a name."""
@@ -48,8 +44,15 @@ class GateKind(Enum):
         return RunStatus(name=entry) if entry and isinstance(entry, str) else entry or None
 
 
-@dataclass(frozen=True, slots=True)
-class Gate:
+_KINDS = tuple(GateKind)
+
+
+def named_runs(status: RolloutStatus) -> dict[GateKind, str]:
+    """Returns the names of the runs that the status has, by their kind of gate."""
+    return {kind: entry.name for kind in _KINDS if (entry := kind.named_in(status))}
+
+
+class Gate(Struct, frozen=True):
     """One gate whose verdict matters now. A strategy lists them anew in each plan."""
 
     kind: GateKind

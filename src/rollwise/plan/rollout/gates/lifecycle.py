@@ -25,7 +25,16 @@ from rollwise.plan.analysis.templates import TemplateProblem
 from rollwise.plan.rollout import annotations, commands, holds, promotion
 from rollwise.plan.rollout.draft import RolloutDraft
 from rollwise.plan.rollout.gates import manifests
-from rollwise.plan.rollout.gates.gate import Gate, GateKind, GateRun, message_of, named_run, run_of, with_run_in_status
+from rollwise.plan.rollout.gates.gate import (
+    Gate,
+    GateKind,
+    GateRun,
+    message_of,
+    named_run,
+    named_runs,
+    run_of,
+    with_run_in_status,
+)
 from rollwise.plan.rollout.state import RolloutState
 from rollwise.plan.writes import Action, Event, Refusal, RequestKey, Verb, Write
 
@@ -37,8 +46,8 @@ _FAILURES = ("Failed", "Error")
 
 def take_verdicts(state: RolloutState, gates: Sequence[Gate]) -> RolloutState:
     """Shows the runs' phases in the status, aborts for one that has failed, and pauses for an inconclusive one."""
-    runs = {gate.kind: _run_in_force(state, gate) for gate in gates}
-    for kind in GateKind:
+    runs, named = {gate.kind: _run_in_force(state, gate) for gate in gates}, named_runs(state.status)
+    for kind in GateKind if runs or named else ():
         # Blue-green goes on showing a run after its gate has been passed.
         run = runs[kind] if kind in runs else named_run(state, kind) if kind.section == "blue_green" else None
         shown = kind.named_in(state.status)
@@ -146,8 +155,9 @@ def _is_same_attempt(namesake: GateRun, fresh: GateRun) -> bool:
 
 def clean_up(draft: RolloutDraft, state: RolloutState, gates: Sequence[Gate]) -> None:
     """Cancels the runs that no gate wants, and deletes finished ones beyond the history limits."""
-    wanted = [run for gate in gates if (run := run_of(state, gate))]
-    shown = {entry.name for gate_kind in GateKind if (entry := gate_kind.named_in(state.status))}
+    if not (state.runs or state.experiments):
+        return
+    wanted, shown = [run for gate in gates if (run := run_of(state, gate))], named_runs(state.status).values()
     pod_hashes = {revision.pod_hash for revision in state.revisions.values()}
     for kind, runs in ((kinds.ANALYSIS_RUN, state.runs), (kinds.EXPERIMENT, state.experiments)):
         others: list[GateRun] = [

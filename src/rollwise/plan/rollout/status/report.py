@@ -12,14 +12,12 @@ Every wait reaches users from here. In order, the most pressing first:
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 
 import msgspec
 from msgspec import structs
 
-from rollwise.api import kinds, names, release
-from rollwise.api.command_record import record_in_status
+from rollwise.api import kinds, names
 from rollwise.api.meta import format_time
 from rollwise.api.rollout import Rollout, RolloutSpec
 from rollwise.api.status import DurationStatus, RolloutStatus
@@ -28,7 +26,7 @@ from rollwise.plan.rollout.draft import RolloutDraft
 from rollwise.plan.rollout.holds import STABLE_MISSING, Blocked
 from rollwise.plan.rollout.snapshot import Plan
 from rollwise.plan.rollout.state import RolloutState
-from rollwise.plan.rollout.status import conditions
+from rollwise.plan.rollout.status import conditions, deferral
 from rollwise.plan.rollout.status.duration import with_duration
 from rollwise.plan.rollout.status.phase import with_phase
 from rollwise.plan.rollout.strategies import scale_down_delay
@@ -38,8 +36,6 @@ from rollwise.plan.rollout.workloads import workload_ref
 from rollwise.plan.rollout.workloads.revision import Revision
 from rollwise.plan.wait import Awaited, Topic, Wait
 from rollwise.plan.writes import UPDATE_STATUS, Event, Json, Verb, Write, merge_patch
-
-_COUNTS = ("replicas", "updated_replicas", "hpa_replicas", "ready_replicas", "available_replicas")
 
 
 def report(draft: RolloutDraft, state: RolloutState, strategy: Strategy, *, resized: bool) -> Plan:
@@ -62,6 +58,7 @@ def report(draft: RolloutDraft, state: RolloutState, strategy: Strategy, *, resi
         generation = draft.rollout_metadata.annotations.get(names.WORKLOAD_GENERATION, "")
         state = state.with_status(workload_observed_generation=generation)
     new_standing = standing.changed(state, workload_scaled_down=workload_ref.scale_down(draft, state))
+    standing.take_back_early_promotion(draft, state)
     unstored_entries = journal.record(draft, state, new_standing)
 
     of_workload = draft.driver.waits(state)
@@ -72,14 +69,15 @@ def report(draft: RolloutDraft, state: RolloutState, strategy: Strategy, *, resi
     status = structs.replace(state.status, observed_generation=str(state.rollout.metadata.generation))
     status = with_phase(state.spec, status, waits, step_plugins.pending_cleanup(state, canary) if canary else "")
     store_status(draft, status, *events, log=unstored_entries)
-    return Plan(
+    plan = Plan(
         writes=draft.writes,
         waits=_without_past_times(waits + timers, state.now),
         finished=tuple(finished),
         checks=tuple(strategy.checks(state)),
         calls=tuple(step_plugins.due_calls(state, canary) if canary and follows_spec else ()),
-        report_can_wait=not (events or failures) and _only_counts_differ(state.stored, status),
+        report_can_wait=not failures and deferral.can_status_wait(state, status, events),
     )
+    return deferral.with_next_plan_put_off(plan, state, status, resized=resized)
 
 
 def report_unstarted(draft: RolloutDraft, rollout: Rollout, wait: Wait, now: datetime) -> Plan:
@@ -136,24 +134,6 @@ def _scale_replicas(spec: RolloutSpec, stable: Revision | None, pods: int) -> in
     return min(pods, spec.replicas or 0) if spec.strategy.canary and has_other_revisions else pods
 
 
-def _only_counts_differ(stored: RolloutStatus, status: RolloutStatus) -> bool:
-    """Tells whether a Progressing status has new counts and decides nothing.
-
-    With the counts may change the message, the time of the last progress, and whether all pods are available.
-    """
-    recounted = structs.replace(stored, **{name: getattr(status, name) for name in _COUNTS})
-    if recounted == stored or status.phase != "Progressing" or record_in_status(stored):
-        return False
-    if release.step_progress(stored) != release.step_progress(status):
-        return False
-    before, after = (
-        {condition.type: condition.status for condition in each.conditions if condition.type != "Available"}
-        for each in (stored, status)
-    )
-    but_for_those = structs.replace(recounted, message=status.message, conditions=status.conditions)
-    return before == after and status == but_for_those
-
-
 # Waits and Events.
 
 
@@ -200,7 +180,7 @@ def _excuses_delay(state: RolloutState, wait: Wait) -> bool:
 
 def _without_past_times(waits: Sequence[Wait], now: datetime) -> tuple[Wait, ...]:
     """Takes the time off waits that have run out while something else holds the update, so that they ring no more."""
-    return tuple(replace(wait, until=None) if wait.until and wait.until <= now else wait for wait in waits)
+    return tuple(structs.replace(wait, until=None) if wait.until and wait.until <= now else wait for wait in waits)
 
 
 def _events(state: RolloutState) -> list[Event]:

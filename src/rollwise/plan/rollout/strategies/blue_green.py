@@ -16,8 +16,9 @@
    are approved at once, and run no analysis.
 """
 
-import dataclasses
 from datetime import datetime
+
+from msgspec import Struct
 
 from rollwise.api.rollout import BlueGreenStrategy
 from rollwise.api.status import CanaryStatus
@@ -39,8 +40,7 @@ _PAUSE = "BlueGreenPause"
 _SWITCH, _PROMOTION = 1, 2
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class BlueGreen:
+class BlueGreen(Struct, frozen=True):
     """The `Strategy` for `spec.strategy.blueGreen`. That protocol says what each public method is for."""
 
     spec: BlueGreenStrategy

@@ -8,8 +8,9 @@ The end of a delay is stored on the revision, as its scale-down deadline. It is 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+
+from msgspec import Struct
 
 from rollwise.api.meta import format_time
 from rollwise.plan.rollout.state import RolloutState
@@ -20,8 +21,7 @@ from rollwise.plan.wait import Awaited, Wait
 _DEFAULT_DELAY_SECONDS = 30
 
 
-@dataclass(frozen=True, slots=True)
-class ScaleDown:
+class ScaleDown(Struct, frozen=True):
     """The size that a revision on its way out should have now, and the deadline that it should carry."""
 
     size: int

@@ -10,8 +10,9 @@ router has none, since its pods divide the traffic. At `setWeight: 25` behind on
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rollwise.api.rollout import Rollout
 from rollwise.plan.rollout.state import RolloutState
@@ -36,8 +37,7 @@ class EntryPointSide(NamedTuple):
     weight: int
 
 
-@dataclass(frozen=True, slots=True)
-class TrafficModel:
+class TrafficModel(Struct, frozen=True):
     """The rows of the model, and what they add up to."""
 
     sides: Sequence[EntryPointSide]

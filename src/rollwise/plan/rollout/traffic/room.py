@@ -5,7 +5,8 @@ refused for any other reason, such as a policy or a taint, giving up pods frees 
 """
 
 import re
-from dataclasses import replace
+
+from msgspec import structs
 
 from rollwise.api.core import Pod
 from rollwise.api.values import parse_quantity
@@ -47,7 +48,7 @@ def make_room(state: RolloutState, target: Target) -> Target:
     if state.routers and state.is_updating and not state.is_held(Blocked.STEPS) and old_has_traffic:
         # Whatever room the previous canary frees is for stable, which has to take its traffic.
         sizes[state.new_name] = min(sizes[state.new_name], state.new.available)
-    return replace(target, sizes=sizes, scale_down_at=deadlines)
+    return structs.replace(target, sizes=sizes, scale_down_at=deadlines)
 
 
 # From these two, a driver tells `Revision.lacks_room`.

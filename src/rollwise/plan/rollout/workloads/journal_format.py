@@ -64,6 +64,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, renam
     """The phase of a run or an Experiment."""
     change_cause: str = ""
     """On an update's first entry, since the revision's annotation is overwritten when it is used again."""
+    previous_promoted_at: Time | None = None
+    """On an update's first entry: when the update before it was promoted, if it was."""
     id: str = ""
     """What it is about, so that it is recorded once: the `id` of a command's record, or a run's name."""
 
@@ -95,7 +97,15 @@ def start_entry(standing: Standing, marks: Marks) -> Entry:
         time=standing.attempt,
         message="started",
         change_cause=marks.annotations.get(CHANGE_CAUSE, "")[:MAX_TEXT_LENGTH],
+        previous_promoted_at=standing.replaced_promoted_at,
     )
+
+
+def without_early_promotion(entries: Sequence[Entry], number: int) -> list[Entry]:
+    """Returns the entries of an update that is not promoted, without the promotion that its standing may imply."""
+    return [
+        entry for entry in entries if (entry.revision, entry.kind, entry.time) != (number, EntryKind.PROMOTED, None)
+    ]
 
 
 def of_attempt(entries: Sequence[Entry], number: int) -> list[Entry]:

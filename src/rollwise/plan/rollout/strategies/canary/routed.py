@@ -25,8 +25,9 @@ Sizes follow the step's weight, rounded up: with 10 replicas, `setWeight: 25` gi
 10, or 8 with `dynamicStableScale`.
 """
 
-from dataclasses import replace
 from datetime import datetime
+
+from msgspec import structs
 
 from rollwise.api.rollout import CanaryStrategy, Rollout
 from rollwise.api.status import RolloutStatus
@@ -52,7 +53,7 @@ def target(state: RolloutState, spec: CanaryStrategy) -> Target:
     for name, scale_down in _scale_downs(state, spec).items():
         sizes[name], deadlines[name] = scale_down.size, scale_down.deadline
     sized = room.make_room(state, Target(sizes, scale_down_at=deadlines))
-    return replace(
+    return structs.replace(
         sized,
         selectors=selectors.targets(state, spec, sized.sizes),
         # A first deploy has nothing to divide until it is stable, which it is from the next plan on.

@@ -16,8 +16,9 @@ Behind a router, `routed.py` says what a step's target is. Without one the pods 
 only turned into numbers of pods: see `_rolling_target`.
 """
 
-import dataclasses
 from collections.abc import Callable
+
+from msgspec import Struct
 
 from rollwise.api.rollout import CanaryStrategy
 from rollwise.api.status import BlueGreenStatus
@@ -36,8 +37,7 @@ from rollwise.plan.writes import Event
 from rollwise.routers.checks import Check
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Canary:
+class Canary(Struct, frozen=True):
     """The `Strategy` for `spec.strategy.canary`. That protocol says what each public method is for."""
 
     spec: CanaryStrategy

@@ -69,6 +69,7 @@ def new_manifest(rollout: Rollout, pod_hash: str, number: int, copied: dict[str,
         attempt=now.replace(microsecond=0),
         step_hash=step_hash(spec.strategy.canary.steps) if spec.strategy.canary else "",
         replaces=replaces,
+        replaced_promoted_at=rollout.status.promoted_at if replaces else None,
     )
     marks = {
         names.REVISION: str(number),

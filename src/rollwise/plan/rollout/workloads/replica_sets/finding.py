@@ -10,7 +10,7 @@ import msgspec
 from rollwise.api import kinds
 from rollwise.api.core import Pod, ReplicaSet, Workload
 from rollwise.api.hashing import legacy_pod_template_hash, pod_template_hash, upstream_pod_template_hash
-from rollwise.api.pod_template import same_upstream_fields
+from rollwise.api.pod_template import has_other_images, same_upstream_fields
 from rollwise.api.rollout import Rollout
 from rollwise.api.stop_delay import as_authored
 from rollwise.api.tracked_config import with_sources
@@ -131,6 +131,8 @@ def is_observed(rollout: Rollout, workload: Workload | None) -> bool:
 
 def _has_template(rs: ReplicaSet, rollout: Rollout) -> bool:
     """Tells whether the ReplicaSet's template is the Rollout's, apart from what a controller adds to it."""
+    if has_other_images(rs.spec.template, rollout.spec.template):
+        return False
     template = ephemeral_metadata.strip(msgspec.json.decode(rs.spec.template), rs, rollout.spec)
     template = with_sources(affinity.with_anti_affinity(template, rollout, ""), rs, rollout.spec.template)
     return same_upstream_fields(rollout.spec.template, as_authored(template, rs, rollout.spec.template))
