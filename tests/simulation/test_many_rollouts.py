@@ -320,8 +320,8 @@ def test_a_wave_writes_the_status_only_for_its_decisions(fleet):
     fleet.update(WAVE)
     fleet.settle(WAVE)
 
-    # An annotation, a ReplicaSet and its standing, eight sizes, and a status for the start, each step and the end.
-    assert 16 <= fleet.writes_since(version) / len(WAVE) < 16.5
+    # An annotation, a ReplicaSet, eight sizes, and a status for the start, each step and the end.
+    assert 15 <= fleet.writes_since(version) / len(WAVE) < 15.2
 
 
 def test_a_first_deploy_takes_four_writes(fleet):

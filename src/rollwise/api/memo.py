@@ -3,17 +3,18 @@
 Where many results are kept, arguments are remembered by a digest, so that a large one is not kept alive.
 """
 
+import operator
 from collections.abc import Callable, Hashable
 from functools import wraps
 from hashlib import sha256
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar, TypeVarTuple
 
 import msgspec
 
 from rollwise.api.meta import Resource
 
 P = ParamSpec("P")
-A = TypeVar("A")
+Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
 R = TypeVar("R", bound=Resource)
 
@@ -35,16 +36,16 @@ def by_content(function: Callable[P, T]) -> Callable[P, T]:
     return memoized
 
 
-def for_latest(function: Callable[[A], T]) -> Callable[[A], T]:
-    """Memoizes the result for the latest argument, by identity. It is for what one plan asks many times."""
-    latest: tuple[A, T] | None = None
+def for_latest(function: Callable[[*Arguments], T]) -> Callable[[*Arguments], T]:
+    """Memoizes the result for the latest arguments, by identity. It is for what one plan asks several times."""
+    latest: tuple[tuple[object, ...], T] | None = None
 
     @wraps(function)
-    def memoized(argument: A) -> T:
+    def memoized(*arguments: *Arguments) -> T:
         nonlocal latest
         known = latest
-        if known is None or known[0] is not argument:
-            known = latest = argument, function(argument)
+        if known is None or not all(map(operator.is_, known[0], arguments)):
+            known = latest = arguments, function(*arguments)
         return known[1]
 
     return memoized

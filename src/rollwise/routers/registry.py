@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import Any, cast
 
 from rollwise.api.kinds import Kind
+from rollwise.api.memo import for_latest
 from rollwise.api.names import experiment_service_name
 from rollwise.api.rollout import CanaryStrategy, Rollout
 from rollwise.api.routing import GATEWAY_API, TrafficRouting
@@ -48,6 +49,7 @@ def routers_for(rollout: Rollout, flags: Flags, plugins: Plugins) -> list[Router
     return routers
 
 
+@for_latest
 def valid_routers(rollout: Rollout, flags: Flags, plugins: Plugins) -> tuple[list[Router], list[RouteError]]:
     """Returns the routers whose blocks are valid, and an error for each of the others."""
     canary = rollout.spec.strategy.canary

@@ -255,8 +255,7 @@ class Caches:
             self.forget(kind, metadata)
         elif informer.remember(obj):
             self._note_deletions(kind, old, obj)
-            self._enqueue_all(ref for ref in handlers.affected_by(self, kind, obj) if ref != by)
-            self._enqueue_all(handlers.affected_peers(self, old, obj))
+            self._enqueue_all(ref for ref in handlers.affected_by_change(self, kind, old, obj) if ref != by)
         return metadata
 
     async def read(self, client: Client, kind: Kind, key: Key, by: ObjectRef | None = None) -> ObjectMeta | None:
@@ -340,12 +339,10 @@ class Caches:
                 self.listener.removed(kind, old.metadata)
             if isinstance(new, Rollout):
                 self.listener.rollout_added(new)
-        for obj in filter(None, (old, new)):
-            self._enqueue_all(handlers.affected_by(self, kind, obj))
-        self._enqueue_all(handlers.affected_peers(self, old, new))
+        self._enqueue_all(handlers.affected_by_change(self, kind, old, new))
 
     def _enqueue_all(self, refs: Iterable[ObjectRef]) -> None:
-        for ref in refs:
+        for ref in dict.fromkeys(refs):
             self.enqueue(*ref)
 
 

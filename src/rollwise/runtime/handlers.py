@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from msgspec import structs
 
 from rollwise.api import kinds, names
+from rollwise.api.analysis import AnalysisRun
 from rollwise.api.core import ReplicaSet, Service
 from rollwise.api.experiment import Experiment
 from rollwise.api.kinds import Kind
@@ -17,6 +18,7 @@ from rollwise.api.stateful_set import StatefulSet, set_name_of
 from rollwise.kube.cache import Indexes
 from rollwise.kube.informer import Informer
 from rollwise.kube.resources import Key
+from rollwise.plan.analysis.phases import RUNNING
 from rollwise.plan.rollout.groups import MemberStatus
 
 ObjectRef = tuple[Kind, Key]
@@ -35,7 +37,26 @@ class IndexedCaches(Protocol):
     experiments: Informer[Experiment]
 
 
-def affected_by(caches: IndexedCaches, kind: Kind, obj: Any) -> Iterator[ObjectRef]:
+def affected_by_change(caches: IndexedCaches, kind: Kind, old: Any, new: Any) -> Iterator[ObjectRef]:
+    """Yields the objects to reconcile when `old` has become `new`. Either may be None."""
+    if _has_only_measured(old, new):
+        yield kind, (new.metadata.namespace, new.metadata.name)
+        return
+    for obj in filter(None, (old, new)):
+        yield from _affected_by(caches, kind, obj)
+    yield from _affected_peers(caches, old, new)
+
+
+def _has_only_measured(old: object, new: object) -> bool:
+    """Returns whether a running AnalysisRun has new measurements and no verdict, which its owner need not know."""
+    if not (isinstance(old, AnalysisRun) and isinstance(new, AnalysisRun)) or new.status.phase != RUNNING:
+        return False
+    version = {"resource_version": old.metadata.resource_version, "generation": old.metadata.generation}
+    before = old.metadata, old.spec, old.status.phase, old.status.message
+    return before == (structs.replace(new.metadata, **version), new.spec, new.status.phase, new.status.message)
+
+
+def _affected_by(caches: IndexedCaches, kind: Kind, obj: Any) -> Iterator[ObjectRef]:
     """Yields the objects to reconcile when `obj` changes: itself, its owner, and those that use or may adopt it."""
     metadata: ObjectMeta = obj.metadata
     namespace, owner = metadata.namespace, metadata.controller
@@ -67,7 +88,7 @@ def peers_of(rollouts: Informer[Rollout], rollout: Rollout) -> list[Rollout]:
     return [member for member in members if member.metadata.name != rollout.metadata.name][:MAX_MEMBERS]
 
 
-def affected_peers(caches: IndexedCaches, old: object, new: object) -> Iterator[ObjectRef]:
+def _affected_peers(caches: IndexedCaches, old: object, new: object) -> Iterator[ObjectRef]:
     """Yields the other members of a Rollout's group, before and after a change, if they read what has changed."""
     members = [rollout for rollout in (old, new) if isinstance(rollout, Rollout) and group_of(rollout)]
     if len(members) < 2 or _as_peers_see(members[0]) != _as_peers_see(members[1]):

@@ -32,9 +32,9 @@ class RouterReading(NamedTuple):
 
 def read_routers(rollout: Rollout, lookups: Lookups) -> RouterReading:
     """Builds the Rollout's routers, and returns what they observe and what is wrong with them."""
-    routers, errors = valid_routers(rollout, lookups.router_flags, lookups.router_plugins)
+    routers, invalid = valid_routers(rollout, lookups.router_flags, lookups.router_plugins)
     observed, broken = observe_all(routers, lookups.router_objects, lookups.router_errors)
-    errors += broken
+    errors = [*invalid, *broken]
     ignored: list[FieldError] = []
     for router in routers:
         with suppress(RouteError):  # A plugin's failure to give warnings stops nothing either.

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from rollwise.api.memo import for_latest
 from rollwise.api.rollout import Rollout
 from rollwise.plan.rollout.state import RolloutState
 from rollwise.plan.rollout.traffic.routers import RouterState, Selector, Side
@@ -52,6 +53,7 @@ class TrafficModel(Struct, frozen=True):
         return max((side.weight for side in self.sides if selector in side.selectors), default=0)
 
 
+@for_latest
 def traffic_of(state: RolloutState) -> TrafficModel:
     """Returns the traffic as the objects stand. An entry point that cannot be read counts as last recorded."""
     sides = list(_sides(state))

@@ -29,6 +29,7 @@ from datetime import datetime
 
 from msgspec import structs
 
+from rollwise.api.memo import for_latest
 from rollwise.api.rollout import CanaryStrategy, Rollout
 from rollwise.api.status import RolloutStatus
 from rollwise.api.values import scaled_value
@@ -43,6 +44,7 @@ from rollwise.plan.rollout.traffic.routers import Side
 from rollwise.routers.checks import Check
 
 
+@for_latest
 def target(state: RolloutState, spec: CanaryStrategy) -> Target:
     """Returns the weight, the sizes and the selectors that the current step calls for."""
     weight = _wanted_weight(state, spec)
