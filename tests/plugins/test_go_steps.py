@@ -1,6 +1,6 @@
 """Where a Go plugin's step shows otherwise than a Python plugin's."""
 
-import dataclasses
+from msgspec import structs
 
 from rollwise.plan.rollout.plugin_calls import StepAnswer
 from rollwise.steps import Phase
@@ -24,7 +24,7 @@ class StepWorld(World):
 
     def _snapshot(self, *args, **kwargs):
         plugins = {"step_plugins": {NAME}, "go_steps": frozenset({NAME}), "answers": self.answers}
-        return dataclasses.replace(super()._snapshot(*args, **kwargs), **plugins)
+        return structs.replace(super()._snapshot(*args, **kwargs), **plugins)
 
 
 def test_a_step_has_no_phase_before_its_first_answer_but_is_undone_all_the_same():

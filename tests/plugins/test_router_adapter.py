@@ -1,6 +1,5 @@
 """A router plugin's weights go through the guard, though it follows late, fails, and cannot be read back."""
 
-import dataclasses
 import random
 from datetime import timedelta
 
@@ -59,7 +58,7 @@ class PluginWorld(World):
         self.objects[RECORD] = SyncRecord.of(write.live).with_desired(SyncRecord.of(write.wanted).desired).as_object()
 
     def _snapshot(self, *args, **kwargs):
-        return dataclasses.replace(super()._snapshot(*args, **kwargs), router_plugins={NAME: GoRouter})
+        return structs.replace(super()._snapshot(*args, **kwargs), router_plugins={NAME: GoRouter})
 
 
 def recorded_weight(world):

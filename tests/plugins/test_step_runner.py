@@ -1,7 +1,6 @@
 """Step plugins from installed packages, good and bad."""
 
 import asyncio
-import dataclasses
 import importlib
 import re
 import sys
@@ -14,6 +13,7 @@ import pytest
 import yaml
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
+from msgspec import structs
 
 from rollwise.api.rollout import decode_rollout
 from rollwise.plan.rollout.plugin_calls import StepAnswer, StepCall
@@ -135,8 +135,8 @@ async def test_the_documented_example_opens_follows_and_withdraws_a_ticket(start
     app = web.Application()
     app.router.add_route("*", "/{path:.*}", serve)
     step, caller = yaml.safe_load(block("yaml"))["steps"][0]["plugin"], start()
-    first = dataclasses.replace(call(step["name"]), config=msgspec.json.encode(step["config"]))
-    later = dataclasses.replace(first, executions=1, status=b'{"id":7}')
+    first = structs.replace(call(step["name"]), config=msgspec.json.encode(step["config"]))
+    later = structs.replace(first, executions=1, status=b'{"id":7}')
     async with Server(app) as server:
         monkeypatch.setenv("TICKETS_URL", f"http://127.0.0.1:{server.port}")
         assert await caller.answer(first) == StepAnswer(
@@ -144,7 +144,7 @@ async def test_the_documented_example_opens_follows_and_withdraws_a_ticket(start
         )
         ticket["state"] = "rejected"
         assert (await caller.answer(later)).phase is Phase.FAILED
-        assert await caller.answer(dataclasses.replace(later, operation="Terminate")) == StepAnswer(Phase.SUCCESSFUL)
+        assert await caller.answer(structs.replace(later, operation="Terminate")) == StepAnswer(Phase.SUCCESSFUL)
     assert requests == [
         ("POST", "/tickets", {"title": "Update web", "team": "payments"}),
         ("GET", "/tickets/7", None),

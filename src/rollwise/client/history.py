@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
-from msgspec import structs
 
 from rollwise.api import kinds
 from rollwise.api.analysis import decode_analysis_run
@@ -27,6 +26,7 @@ from rollwise.plan.rollout.commands import abort_cause_in
 from rollwise.plan.rollout.gates.gate import GateRun
 from rollwise.plan.rollout.gates.preflight import is_preflight
 from rollwise.plan.rollout.journal import verdict_entries
+from rollwise.plan.rollout.standing import promoted_at_by_successors
 from rollwise.plan.rollout.workloads import journal_format
 from rollwise.plan.rollout.workloads.journal_format import CHANGE_CAUSE, Entry, EntryKind
 from rollwise.plan.rollout.workloads.marks import Marks
@@ -87,8 +87,8 @@ async def read_revisions(kube: Client, rollout: Rollout) -> list[KeptRevision]:
 def build_history(rollout: Rollout, revisions: Sequence[KeptRevision], runs: Sequence[GateRun]) -> History:
     """Returns the history of these objects. `runs` supply the verdicts that no journal has yet."""
     updates = sorted((update for each in revisions for update in _updates_of(each)), key=lambda update: update.number)
+    updates = [_with_implied_promotion(rollout, update, revisions) for update in updates]
     by_number = {update.number: update for update in updates}
-    updates = [_with_promotion_time(rollout, update, by_number.get(update.number + 1)) for update in updates]
     return History(
         name=rollout.metadata.name,
         namespace=rollout.metadata.namespace,
@@ -120,21 +120,23 @@ def _updates_of(revision: KeptRevision) -> list[_Update]:
     return [_Update(number, revision, entries) for number, entries in by_number.items()]
 
 
-def _with_promotion_time(rollout: Rollout, update: _Update, following: _Update | None) -> _Update:
-    """Completes a promotion that only the standing has recorded, which it may do early, and without the time."""
-    status, revision = rollout.status, update.revision
-    if update.number == revision.number and revision.pod_hash == status.current_pod_hash:
-        if revision.pod_hash != status.stable_rs:
-            return update._replace(entries=journal_format.without_early_promotion(update.entries, update.number))
-        time = status.promoted_at
-    else:
-        time = following.entries[0].previous_promoted_at if following and following.entries else None
-    return update._replace(
-        entries=[
-            structs.replace(entry, time=entry.time or time) if entry.kind == EntryKind.PROMOTED else entry
-            for entry in update.entries
-        ]
-    )
+def _with_implied_promotion(rollout: Rollout, update: _Update, revisions: Sequence[KeptRevision]) -> _Update:
+    """Adds the promotion of an update whose standing has `has_all_pods`, if it has come to that.
+
+    It has if the revision is stable. If another controller has replaced it since, nothing says otherwise.
+    """
+    status, pod_hash = rollout.status, update.revision.pod_hash
+    last = Marks(update.revision.metadata.annotations).last_standing
+    if not (last and last.has_all_pods and last.revision == update.number):
+        return update
+    marks = [Marks(each.metadata.annotations) for each in revisions]
+    later = [standing for each in marks if (standing := each.last_standing) and standing.revision > update.number]
+    is_current, is_passed_over = pod_hash == status.current_pod_hash, bool(later)
+    is_promoted = pod_hash == status.stable_rs or any(standing.replaces == pod_hash for standing in later)
+    if not is_promoted and (is_current or is_passed_over):
+        return update
+    time = status.promoted_at if is_current else promoted_at_by_successors(pod_hash, marks)
+    return update._replace(entries=journal_format.with_promotion(update.entries, update.number, time))
 
 
 def _describe(

@@ -77,6 +77,9 @@ class Listener(Protocol):
     def rollout_added(self, rollout: Rollout) -> None:
         """Is called when a Rollout enters the cache."""
 
+    def measured(self, run: ObjectMeta) -> None:
+        """Is called when an AnalysisRun has a new measurement and nothing else, for which its owner is not queued."""
+
     def removed(self, kind: Kind, metadata: ObjectMeta) -> None:
         """Is called when an object leaves the cache."""
 
@@ -255,7 +258,7 @@ class Caches:
             self.forget(kind, metadata)
         elif informer.remember(obj):
             self._note_deletions(kind, old, obj)
-            self._enqueue_all(ref for ref in handlers.affected_by_change(self, kind, old, obj) if ref != by)
+            self._enqueue_affected(kind, old, obj, by)
         return metadata
 
     async def read(self, client: Client, kind: Kind, key: Key, by: ObjectRef | None = None) -> ObjectMeta | None:
@@ -339,7 +342,16 @@ class Caches:
                 self.listener.removed(kind, old.metadata)
             if isinstance(new, Rollout):
                 self.listener.rollout_added(new)
-        self._enqueue_all(handlers.affected_by_change(self, kind, old, new))
+        self._enqueue_affected(kind, old, new)
+
+    def _enqueue_affected(self, kind: Kind, old: Any, new: Any, except_for: ObjectRef | None = None) -> None:
+        if handlers.has_only_measured(old, new):
+            affected: Iterable[ObjectRef] = [(kind, key_of(new.metadata))]
+            if self.listener:
+                self.listener.measured(new.metadata)
+        else:
+            affected = handlers.affected_by_change(self, kind, old, new)
+        self._enqueue_all(ref for ref in affected if ref != except_for)
 
     def _enqueue_all(self, refs: Iterable[ObjectRef]) -> None:
         for ref in dict.fromkeys(refs):

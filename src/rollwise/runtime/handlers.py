@@ -39,16 +39,13 @@ class IndexedCaches(Protocol):
 
 def affected_by_change(caches: IndexedCaches, kind: Kind, old: Any, new: Any) -> Iterator[ObjectRef]:
     """Yields the objects to reconcile when `old` has become `new`. Either may be None."""
-    if _has_only_measured(old, new):
-        yield kind, (new.metadata.namespace, new.metadata.name)
-        return
     for obj in filter(None, (old, new)):
         yield from _affected_by(caches, kind, obj)
     yield from _affected_peers(caches, old, new)
 
 
-def _has_only_measured(old: object, new: object) -> bool:
-    """Returns whether a running AnalysisRun has new measurements and no verdict, which its owner need not know."""
+def has_only_measured(old: object, new: object) -> bool:
+    """Returns whether a running AnalysisRun has new measurements and no verdict, which no plan of its owner reads."""
     if not (isinstance(old, AnalysisRun) and isinstance(new, AnalysisRun)) or new.status.phase != RUNNING:
         return False
     version = {"resource_version": old.metadata.resource_version, "generation": old.metadata.generation}

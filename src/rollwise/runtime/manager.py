@@ -212,6 +212,12 @@ class Term:
             message = "Rollout resource added to informer: {}/{}".format(*key_of(rollout.metadata))
             self._context.record_event(kinds.ROLLOUT, rollout.metadata, Event("RolloutAddedToInformer", message))
 
+    def measured(self, run: ObjectMeta) -> None:
+        """Tells the notifier of the run's Rollout, since a trigger's condition may read measurements."""
+        owner = run.controller
+        if self._context.notifier and owner and owner.kind == kinds.ROLLOUT.kind:
+            self._context.notifier.rollout_changed((run.namespace, owner.name))
+
     def removed(self, kind: Kind, metadata: ObjectMeta) -> None:
         """Records the Event for a deleted Rollout, and lets the object's metrics expire."""
         if kind is kinds.ROLLOUT:

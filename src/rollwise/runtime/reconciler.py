@@ -110,7 +110,7 @@ class ClusterReconciliation(ABC, Generic[R, S, P]):
         """Follows up a plan whose required writes have all succeeded. By default it does nothing."""
 
     def on_rest(self, planned: Planned[S, P]) -> None:
-        """Follows up a plan that has no required write to send. By default it does nothing."""
+        """Follows up a plan that has no required write left to send. By default it does nothing."""
 
     # What is the same for all kinds.
 

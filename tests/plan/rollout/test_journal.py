@@ -71,9 +71,9 @@ def paused(*steps):
     return deployed(canary(*steps or (25, PAUSE, 50, PAUSE))).set_image("v2").settle()
 
 
-def at_its_last_pods():
+def at_its_last_pods(**options):
     """Returns an update that has passed its steps and has all but one of its pods. Stable has none left."""
-    world = paused(25, 50, 75, PAUSE)
+    world = deployed(canary(25, 50, 75, PAUSE, **options)).set_image("v2").settle()
     world.node_room = 3
     world.promote().settle()
     assert (world.sizes, world.stable) == ({"v2": 4}, "v1")
@@ -123,6 +123,56 @@ def test_an_update_that_stops_short_of_its_last_pod_was_never_stable(act, outcom
 def test_a_status_that_is_lost_at_the_last_pods_brings_no_old_pod_back():
     world = at_its_last_pods().lose_status().settle()
     assert (world.sizes, world.stable) == ({"v2": 4}, "v2")
+
+
+def abort_with_its_standing_refused(world):
+    world.refused = {"update the standing"}
+    return world.abort().settle()
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [
+        lambda world: world.crash_pods("v2", 3).settle(),
+        lambda world: world.settle(700),
+        lambda world: world.abort().reconcile(die_after=1),
+        abort_with_its_standing_refused,
+        lambda world: give(world, Command.PAUSE).settle(),
+        lambda world: world.command(currentStepIndex=0).settle(),
+    ],
+)
+def test_a_lost_status_promotes_no_update_that_was_stopped_at_its_last_pods(stop):
+    assert stop(at_its_last_pods()).lose_status().settle().stable == "v1"
+
+
+def test_a_lost_status_promotes_no_update_that_a_background_analysis_could_still_fail():
+    assert at_its_last_pods(analysis=CHECK).conclude("Failed").lose_status().settle().stable == "v1"
+
+
+@pytest.mark.parametrize("refused", [set(), {"update the standing", "scale down ReplicaSet web-569858f45d"}])
+def test_a_revision_that_was_replaced_at_its_last_pods_is_no_fast_way_back(refused):
+    world = at_its_last_pods()
+    world.refused = refused
+    world.set_image("v3").reconcile()
+    world.refused, world.node_room = set(), None
+    world.settle().promote().settle()
+    assert (world.stable, history(world)[2].outcome) == ("v3", "Superseded")
+    assert world.set_image("v2", rollbackWindow={"revisions": 3}).settle().state[0] == "Paused"
+
+
+def test_a_promotion_is_never_given_the_time_at_which_a_lost_status_was_rebuilt():
+    world = deployed(canary(50, 75)).set_image("v2").settle(600).lose_status().settle()
+    assert (world.stable, history(world)[2].outcome, history(world)[2].finished) == ("v2", "Promoted", None)
+
+
+def test_a_promotion_keeps_its_time_when_the_next_revision_is_gone():
+    world = deployed(canary(25, 50, 75), revisionHistoryLimit=1).set_image("v2").settle()
+    promoted_at = history(world)[2].finished
+    for image in ("v3", "v4", "v5"):
+        world.sick.add(image)
+        world.set_image(image).settle(60).abort().settle()
+    assert promoted_at
+    assert (3 in history(world), history(world)[2].finished) == (False, promoted_at)
 
 
 def test_an_update_is_told_from_its_start_to_its_promotion():

@@ -175,7 +175,12 @@ class RequestsCheck:
         `harms` holds the harm without the controller, just before the write took effect, and after.
         """
         facts, (given, before, after) = self._facts, harms
+        # A proxy may follow a write only after later ones have taken pods away, for a reason of their own.
+        later = (each for each in self._scale_downs.values() if each and each.write.version > origin.write.version)
+        origins = [origin, *later]
         replicas = min(origin.replicas, get_in(facts.rollout, "spec", "replicas", default=0))
+        if not all(each.replicas for each in origins):
+            return  # A user has asked for no pods, if only for a moment.
         if not replicas or not (found := _harm_problem(entry_point, replicas, given, before, after)):
             return
         # Pods that have failed since it decided are counted back in, and those that have recovered are counted out.
@@ -190,15 +195,6 @@ class RequestsCheck:
         given = feared if feared.peak > before.peak else given
         if facts.excused(Excuse.STALE_PODS, not _harm_problem(entry_point, replicas, given, feared, hoped)):
             return
-        # A proxy may follow a write only after later ones have taken pods away, for a reason of their own.
-        origins = [
-            origin,
-            *(
-                scale_down
-                for scale_down in self._scale_downs.values()
-                if scale_down and scale_down.write.version > origin.write.version
-            ),
-        ]
         load_excuses = (candidate.load_excuse for candidate in origins if hoped.lost <= feared.lost + _ROUNDING)
         excuse = next(filter(None, [*(candidate.loss_excuse for candidate in origins), *load_excuses]), None)
         cause = f"a write to {origin.write.plural}/{origin.write.name}"

@@ -68,13 +68,12 @@ def _apply_write(snapshot: S, write: Write | RouterWrite) -> tuple[S, PlannedWri
         change = PlannedWrite(str(write.key), write.ref.kind.kind, write.ref.name, fields)
         return structs.replace(snapshot, router_objects=objects), change
     if write.verb in _PATCHES and write.seen.uid:
-        for field in dataclasses.fields(snapshot):
-            value = getattr(snapshot, field.name)
+        for field, value in structs.asdict(snapshot).items():
             if old := _find_by_uid(value, write.seen):
                 new = _apply_patch(old, write.body)
                 fields = tuple(differences(_to_json(old), _to_json(new)))
                 change = PlannedWrite(str(write.key), write.kind.kind, write.seen.name, fields)
-                return structs.replace(snapshot, **{field.name: _with_replaced(value, old, new)}), change
+                return structs.replace(snapshot, **{field: _with_replaced(value, old, new)}), change
     return snapshot, PlannedWrite(str(write.key), write.kind.kind, write.seen.name)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from msgspec import Struct, field
 
@@ -100,8 +100,8 @@ class Plan(Struct, frozen=True):
     """Whether to plan again with the arguments' Secrets in the snapshot."""
     abandoned: tuple[MeasurementRequest, ...] = ()
     """Measurements that a plugin has in flight and that the writes give up. The plugin is told to stop them."""
-    ends_reconcile: bool = False
-    """Whether the next plan can wait for a change or for `wake_at`, once these writes have been made."""
+    ends_reconcile: ClassVar[bool] = False
+    """Its writes are always followed by another plan."""
 
     @property
     def wake_at(self) -> datetime | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import ClassVar
 
 from msgspec import Struct, field
 
@@ -46,8 +47,8 @@ class Plan(Struct, frozen=True):
     waits: tuple[Wait, ...] = ()
     rollout_events: tuple[Event, ...] = ()
     """Events to record on the owning Rollout, for its subscribers, once all the writes are made."""
-    ends_reconcile: bool = False
-    """Whether the next plan can wait for a change or for `wake_at`, once these writes have been made."""
+    ends_reconcile: ClassVar[bool] = False
+    """Its writes are always followed by another plan."""
 
     @property
     def wake_at(self) -> datetime | None:

@@ -3,7 +3,7 @@
     Entry                            Is written
     the start                        not at all until another entry is, since the standing tells it
     undo, retry, abort, promotion    with the change of the standing that says the same
-    a promotion recorded early       not at all. The standing tells it, and the status or the next update its time
+    a plain canary's promotion       with the next update's first scale-down of it. See `Standing.has_all_pods`
     a run's verdict                  with the next scale-up of the revision, or the next entry
     another tool's promote           likewise, or by itself in the plan after the one that ends the pause
     any other command                by itself, ahead of the status that takes the command up
@@ -36,6 +36,7 @@ from rollwise.plan.rollout.strategies.canary import steps
 from rollwise.plan.rollout.workloads import journal_format
 from rollwise.plan.rollout.workloads.journal_format import MAX_TEXT_LENGTH, PAUSE_KINDS, Entry, EntryKind
 from rollwise.plan.rollout.workloads.marks import JOURNAL, STANDING, Standing, UpdateOutcome
+from rollwise.plan.rollout.workloads.revision import Revision
 from rollwise.plan.writes import AnnotationChanges
 
 _ASPECT = "the journal"
@@ -44,17 +45,17 @@ _ASPECT = "the journal"
 def record(draft: RolloutDraft, state: RolloutState, changed: Standing | None) -> tuple[str, ...]:
     """Stores this plan's entries, and the `changed` standing if there is one, in one write.
 
-    Returns the log lines that no such write has: of users' commands that could not be stored, and of a promotion that
-    was recorded early.
+    Returns the lines to log with the status: users' commands that could not be stored, and a promotion that is not yet.
     """
     new = state.new
     beginning, ending = _transitions(draft, state, changed) if changed else ([], [])
-    others, early = [*_passed_pause(state), *_commands(state), *ending], []
-    if state.is_promoted and state.stored.stable_rs not in ("", new.pod_hash) and not (ending or _has_promotion(state)):
-        early, others = [_log_line(_promotion(state))], [*_verdicts(state), *others]
+    others = [*_passed_pause(state), *_commands(state), *ending]
+    implied = []
+    if new.standing and new.standing.has_all_pods and state.is_promoted and state.stored.stable_rs != new.pod_hash:
+        implied, others = [] if ending else [_log_line(_promotion(state))], [*_verdicts(state), *others]
     if not (changed or others):
-        return tuple(early)
-    known = _known(state)
+        return tuple(implied)
+    known = _known(state, new)
     fresh = _news(known, [*beginning, *_verdicts(state), *others]) if changed or _news(known, others) else []
     start = changed or new.standing
     has_start = beginning and new.standing is None
@@ -69,23 +70,27 @@ def record(draft: RolloutDraft, state: RolloutState, changed: Standing | None) -
             draft.mark(new, _ASPECT, marks)
 
     is_stored = _write(draft, state, known, fresh, write)
-    return *(_log_line(entry) for entry in fresh if not is_stored and (entry.user or entry.reason)), *early
+    return *(_log_line(entry) for entry in fresh if not is_stored and (entry.user or entry.reason)), *implied
 
 
-def resize_new(draft: RolloutDraft, state: RolloutState, size: int, marks: AnnotationChanges) -> bool:
-    """Resizes the new revision as `WorkloadDriver.resize` does. A scale-up carries what is due to be recorded."""
-    new, due = state.new, []
-    if size > new.desired and new.standing:
+def resize(draft: RolloutDraft, state: RolloutState, revision: Revision, size: int, marks: AnnotationChanges) -> bool:
+    """Resizes a revision as `WorkloadDriver.resize` does, and has the write carry what is waiting to be recorded."""
+    if revision is not state.new:
+        return draft.driver.resize(draft, revision, size, {**marks, **_settled_marks(state, revision)})
+    due = []
+    if size > revision.desired and revision.standing:
         due = [*_verdicts(state), *_passed_pause(state)]
-        if promoted := standing.promoted_early(draft, state, size):
-            marks = {**marks, STANDING: str(promoted)}
+        if with_all_pods := standing.with_all_pods(state, size):
+            marks = {**marks, STANDING: str(with_all_pods)}
     if not due:
-        return draft.driver.resize(draft, new, size, marks)
-    known = _known(state)
-    _write(
-        draft, state, known, _news(known, due), lambda more: draft.driver.resize(draft, new, size, {**marks, **more})
-    )
-    return draft.driver.revisions()[new.name].desired != new.desired
+        return draft.driver.resize(draft, revision, size, marks)
+
+    def write(more: AnnotationChanges) -> None:
+        draft.driver.resize(draft, revision, size, {**marks, **more})
+
+    known = _known(state, revision)
+    _write(draft, state, known, _news(known, due), write)
+    return draft.driver.revisions()[revision.name].desired != revision.desired
 
 
 def verdict_entries(runs: Iterable[GateRun], number: int, now: datetime | None = None) -> list[Entry]:
@@ -117,10 +122,20 @@ def verdict_entries(runs: Iterable[GateRun], number: int, now: datetime | None =
 # Writing.
 
 
-def _known(state: RolloutState) -> list[Entry]:
-    """Returns the entries that the new revision has so far."""
-    entries = journal_format.read(state.new.marks)
-    return journal_format.without_early_promotion(entries, state.new.number) if state.is_updating else entries
+def _known(state: RolloutState, revision: Revision) -> list[Entry]:
+    """Returns the entries that a revision has so far, with a promotion that only `has_all_pods` stands for."""
+    entries, last = journal_format.read(revision.marks), revision.marks.last_standing
+    if last and last.has_all_pods and revision.pod_hash == state.stored.stable_rs:
+        time = None if state.is_recovered else standing.promoted_at(state, revision)
+        return journal_format.with_promotion(entries, last.revision, time)
+    return entries
+
+
+def _settled_marks(state: RolloutState, revision: Revision) -> AnnotationChanges:
+    """Returns the marks that say how an earlier update has ended, if its standing has left that open."""
+    if (settled := standing.settled(state, revision)) is None:
+        return {}
+    return {STANDING: str(settled), JOURNAL: journal_format.encode(_known(state, revision))}
 
 
 def _write(
@@ -181,8 +196,7 @@ def _transitions(draft: RolloutDraft, state: RolloutState, changed: Standing) ->
     """Returns the entry for an attempt that begins with this standing, and the entry for one that ends with it."""
     before = state.new.standing
     if before is None:
-        promoted_at = changed.replaced_promoted_at
-        beginning = [structs.replace(entry, previous_promoted_at=promoted_at) for entry in _reuse(draft, state)]
+        beginning = list(_reuse(draft, state))
     else:
         beginning = list(_new_attempt(state)) if changed.attempt != before.attempt else []
     if before and before.outcome is changed.outcome:
@@ -197,13 +211,7 @@ def _transitions(draft: RolloutDraft, state: RolloutState, changed: Standing) ->
 
 
 def _promotion(state: RolloutState) -> Entry:
-    return _entry(state, EntryKind.PROMOTED, "became stable")
-
-
-def _has_promotion(state: RolloutState) -> bool:
-    """Tells whether the journal itself has the promotion of this attempt, and not only the standing."""
-    attempt = journal_format.of_attempt(journal_format.read(state.new.marks), state.new.number)
-    return any(entry.kind == EntryKind.PROMOTED and entry.time for entry in attempt)
+    return _entry(state, EntryKind.PROMOTED, journal_format.BECAME_STABLE)
 
 
 def _reuse(draft: RolloutDraft, state: RolloutState) -> Iterator[Entry]:

@@ -65,10 +65,7 @@ def _resize(draft: RolloutDraft, state: RolloutState, target: Target, revision: 
         size = min(revision.desired, max(size, limits.pods_to_keep(state, target, revision)))
     if size == revision.desired:
         return False
-    marks = _marks_for_size(state, target, revision, size)
-    if revision is state.new:
-        return journal.resize_new(draft, state, size, marks)
-    return draft.driver.resize(draft, revision, size, marks)
+    return journal.resize(draft, state, revision, size, _marks_for_size(state, target, revision, size))
 
 
 def _mark_unresized(draft: RolloutDraft, state: RolloutState, target: Target, sizes_before: Mapping[str, int]) -> None:

@@ -2,7 +2,8 @@
 
 1. What was stable stays stable. The latest revision's standing says which that is, or else a Service or the pods do.
 2. An update that was aborted stays aborted.
-3. An update that was under way begins its steps again, since the approvals that it had are lost with the status.
+3. An update that was under way begins its steps again, since the approvals that it had are lost with the status. One
+   that had passed them all and waited only for its last pods is stable: see `Standing.has_all_pods`.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -35,7 +36,8 @@ def recover_status(snapshot: Snapshot, rollout: Rollout, driver: WorkloadDriver,
         return status
     latest = max(revisions, key=lambda revision: (revision.number, revision.name))
     update = latest.standing
-    if update and update.outcome is UpdateOutcome.PROMOTED:
+    is_alone = not any(revision.desired for revision in revisions if revision is not latest)
+    if update and (update.outcome is UpdateOutcome.PROMOTED or (update.has_all_pods and is_alone)):
         update, stable = None, latest.pod_hash
     else:
         known = (update and update.replaces) or driver.serving_hash()

@@ -2,14 +2,16 @@
 
     From      To        When
     (none)    updating  the update begins. A first deploy is promoted at once
-    updating  promoted  the revision becomes stable, or a canary without a router is asked for its last pods
-    promoted  updating  in that second case, a new template arrives before those pods are available
-    either    rejected  the update is aborted
+    updating  promoted  the revision becomes stable
+    updating  rejected  the update is aborted
     rejected  updating  it is retried, which is a new *attempt*. So are new steps
 
 An attempt is identified by the time at which it began. Runs and pod restarts count only for their own attempt.
 
 The standing is written ahead of the status that says the same. `recovery` reads it when the status is lost.
+
+A plain canary saves the write for its promotion. Its last scale-up sets `has_all_pods`, which is cleared if the update
+stops short of those pods. If it is promoted instead, the outcome stays *updating* until the next update scales it down.
 """
 
 from collections.abc import Iterable
@@ -20,7 +22,7 @@ from msgspec import structs
 from rollwise.api.rollout import CanaryStrategy
 from rollwise.plan.rollout.draft import RolloutDraft
 from rollwise.plan.rollout.state import RolloutState
-from rollwise.plan.rollout.workloads.marks import STANDING, Standing, UpdateOutcome
+from rollwise.plan.rollout.workloads.marks import STANDING, Marks, Standing, UpdateOutcome
 from rollwise.plan.rollout.workloads.revision import Revision
 from rollwise.plan.writes import AnnotationChanges
 
@@ -35,8 +37,10 @@ def changed(state: RolloutState, *, workload_scaled_down: bool) -> Standing | No
     if is_at_rest and new.marks.last_standing is None and not workload_scaled_down:
         return None
     standing = of_this_attempt(state)
+    if standing.has_all_pods and not (_keeps_promotion_implied(state) or _waits_only_for_pods(state, new.desired)):
+        standing = structs.replace(standing, has_all_pods=False)
     if state.is_promoted or state.stable is None:
-        standing = structs.replace(standing, outcome=UpdateOutcome.PROMOTED)
+        standing = standing if standing.has_all_pods else structs.replace(standing, outcome=UpdateOutcome.PROMOTED)
     elif status.abort:
         standing = structs.replace(standing, outcome=UpdateOutcome.REJECTED)
     elif status.pause_conditions and (
@@ -48,40 +52,42 @@ def changed(state: RolloutState, *, workload_scaled_down: bool) -> Standing | No
     return standing if standing != new.marks.last_standing else None
 
 
-def promoted_early(draft: RolloutDraft, state: RolloutState, size: int) -> Standing | None:
-    """Returns the standing for a scale-up of the new revision to `size`, if that leaves only its pods to wait for.
-
-    It has then passed all its steps, and is the only revision that serves. So it is the one to keep if the status is
-    lost, and its promotion needs no write of its own. The time of that is left to the status and to the next update.
-    """
-    new, canary, recorded = state.new, state.spec.strategy.canary, state.new.standing
-    if not (canary and not canary.traffic_routing and recorded and recorded.outcome is UpdateOutcome.UPDATING):
-        return None
-    has_passed = (state.stored.current_step_index or 0) >= len(canary.steps) and not state.status.abort
-    is_alone = not any(other.desired for other in state.revisions.values() if other is not new)
-    # A group may hold its promotion. A revision that counts as once stable may skip analysis, by `rollbackWindow`.
-    is_plain = state.progress is None and not state.spec.rollback_window and not new.is_promoted_by_workload
-    is_due = (
-        state.is_updating and size >= state.replicas and new.available and not (state.holds or is_outdated(draft, new))
-    )
-    if has_passed and is_alone and is_plain and is_due and recorded == of_this_attempt(state):
-        return structs.replace(recorded, outcome=UpdateOutcome.PROMOTED)
+def with_all_pods(state: RolloutState, size: int) -> Standing | None:
+    """Returns the standing for a scale-up of the new revision to `size`, if that is the last step of a plain canary."""
+    recorded = state.new.standing
+    if recorded and recorded.outcome is UpdateOutcome.UPDATING and _waits_only_for_pods(state, size):
+        return structs.replace(recorded, has_all_pods=True) if recorded == of_this_attempt(state) else None
     return None
 
 
-def take_back_early_promotion(draft: RolloutDraft, state: RolloutState) -> None:
-    """Corrects the standing of a revision that was replaced before the promotion that it records."""
-    for old in state.old if state.stored.current_pod_hash != state.new.pod_hash else ():
-        recorded = old.standing
-        is_replaced = old.pod_hash == state.stored.current_pod_hash != state.stored.stable_rs
-        if is_replaced and recorded and recorded.outcome is UpdateOutcome.PROMOTED:
-            store(draft, old, structs.replace(recorded, outcome=UpdateOutcome.UPDATING), {})
+def settled(state: RolloutState, revision: Revision) -> Standing | None:
+    """Returns the standing in place of one that has `has_all_pods`, now that a later update has begun."""
+    recorded = revision.marks.last_standing
+    if not (recorded and recorded.has_all_pods):
+        return None
+    outcome = UpdateOutcome.PROMOTED if revision.pod_hash == state.stored.stable_rs else recorded.outcome
+    return structs.replace(recorded, outcome=outcome, has_all_pods=False)
 
 
-def store(draft: RolloutDraft, revision: Revision, standing: Standing, more: AnnotationChanges) -> bool:
+def promoted_at(state: RolloutState, stable: Revision) -> datetime | None:
+    """Returns when the stable revision was promoted, as far as the status or a later update's standing tells."""
+    if state.stored.current_pod_hash == stable.pod_hash:
+        return state.stored.promoted_at
+    return promoted_at_by_successors(stable.pod_hash, (other.marks for other in state.revisions.values()))
+
+
+def promoted_at_by_successors(pod_hash: str, marks: Iterable[Marks]) -> datetime | None:
+    """Returns the latest time at which that revision was promoted, by the standings of the updates from it."""
+    standings = filter(None, (each.last_standing for each in marks))
+    return max(
+        filter(None, (each.replaced_promoted_at for each in standings if each.replaces == pod_hash)), default=None
+    )
+
+
+def store(draft: RolloutDraft, new: Revision, standing: Standing, more: AnnotationChanges) -> bool:
     """Writes the standing, along with `more` marks, and tells whether that is planned."""
-    draft.mark(revision, _ASPECT, {STANDING: str(standing), **more})
-    return draft.refusal_of(draft.driver.mark_key(revision, _ASPECT)) is None
+    draft.mark(new, _ASPECT, {STANDING: str(standing), **more})
+    return draft.refusal_of(draft.driver.mark_key(new, _ASPECT)) is None
 
 
 def of_this_attempt(state: RolloutState) -> Standing:
@@ -100,7 +106,7 @@ def of_this_attempt(state: RolloutState) -> Standing:
         step_hash=step_hash,
         replaces=state.status.stable_rs if state.is_updating else "",
         replaced_promoted_at=stored.promoted_at if stored.current_pod_hash != new.pod_hash else None,
-        was_stable=recorded.was_stable if recorded else was_stable(new, state.revisions.values()),
+        was_stable=was_stable(new, state.revisions.values()),
         workload_scaled_down=recorded is not None and recorded.workload_scaled_down,
     )
 
@@ -116,7 +122,8 @@ def recorded_attempt(new: Revision, revisions: Iterable[Revision]) -> datetime |
 
 def was_stable(revision: Revision, revisions: Iterable[Revision]) -> bool:
     """Tells whether the revision is known to have been stable, with no update to it rejected since."""
-    if (standing := revision.marks.last_standing) is None:
+    standing = revision.marks.last_standing
+    if standing is None or (standing.has_all_pods and not standing.was_stable):
         standings = (other.marks.last_standing for other in revisions)
         return any(other and other.replaces == revision.pod_hash for other in standings)
     if standing.outcome is UpdateOutcome.REJECTED and standing.revision != revision.number:
@@ -140,6 +147,28 @@ def paused_at_step(draft: RolloutDraft, new: Revision) -> int | None:
 def is_outdated(draft: RolloutDraft, revision: Revision) -> bool:
     """Tells whether the latest change of the revision's standing has been refused."""
     return draft.last_refusal_of(draft.driver.mark_key(revision, _ASPECT)) is not None
+
+
+def _waits_only_for_pods(state: RolloutState, size: int) -> bool:
+    """Tells whether the new revision, at `size`, has passed all its steps and serves alone, with nothing to stop it.
+
+    A router, a background analysis or a group still has a say in the promotion, and `rollbackWindow` relies on a
+    record of it.
+    """
+    new, canary, status = state.new, state.spec.strategy.canary, state.status
+    if canary is None or canary.traffic_routing or canary.analysis or state.progress or state.spec.rollback_window:
+        return False
+    has_passed = state.is_updating and (status.current_step_index or 0) >= len(canary.steps)
+    is_alone = not any(other.desired for other in state.revisions.values() if other is not new)
+    progressing = status.condition("Progressing")
+    is_stopped = status.abort or state.holds or (progressing and progressing.status == "False")
+    is_serving = size >= state.replicas and new.available > 0 and not new.is_promoted_by_workload
+    return has_passed and is_alone and is_serving and not is_stopped
+
+
+def _keeps_promotion_implied(state: RolloutState) -> bool:
+    """Tells whether the revision is promoted, and the status still has the time of that."""
+    return state.is_promoted and not state.is_recovered
 
 
 def _is_retried(state: RolloutState, standing: Standing) -> bool:

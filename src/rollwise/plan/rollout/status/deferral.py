@@ -1,13 +1,14 @@
 """Says what of a finished plan can be put off, so that an update takes fewer writes and fewer plans.
 
-    What is put off                                        Until
-    a status that only counts pods                         the next decision, or 5 s
-    a promotion that leaves only old pods to stop          they have, or 5 s
-    the plan after one that only resizes, or that begins   the pods change, which they do within moments, or 15 s
-    a first deploy
-    the plan after one that only reports Healthy           anything changes
+    What is put off                                  Until
+    a status that only counts pods                   the next decision, or 5 s at most
+    a promotion that leaves only old pods to stop    they have stopped, or 5 s at most
+    the plan after one that only resizes             the pods change, which they do within moments, or 15 s
+    the plan after the first of a first deploy       likewise
+    the plan after one that only reports Healthy     anything changes
 
-Nothing that moves pods or traffic waits for a status here, and an abort waits for nothing.
+A promotion that is held back has not happened: a new template or an abort in that time finds the update under way.
+An abort waits for nothing.
 """
 
 from collections.abc import Sequence

@@ -58,7 +58,6 @@ def report(draft: RolloutDraft, state: RolloutState, strategy: Strategy, *, resi
         generation = draft.rollout_metadata.annotations.get(names.WORKLOAD_GENERATION, "")
         state = state.with_status(workload_observed_generation=generation)
     new_standing = standing.changed(state, workload_scaled_down=workload_ref.scale_down(draft, state))
-    standing.take_back_early_promotion(draft, state)
     unstored_entries = journal.record(draft, state, new_standing)
 
     of_workload = draft.driver.waits(state)

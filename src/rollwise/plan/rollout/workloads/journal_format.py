@@ -5,6 +5,7 @@ no journal, and `read` supplies what the standing implies.
 """
 
 from collections.abc import Sequence
+from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
 
@@ -17,6 +18,7 @@ from rollwise.plan.rollout.workloads.marks import JOURNAL, Marks, Standing, Upda
 from rollwise.text import printable
 
 CHANGE_CAUSE = "kubernetes.io/change-cause"
+BECAME_STABLE = "became stable"
 
 MAX_BYTES = 16 * 1024
 MAX_ENTRIES = 64
@@ -64,8 +66,6 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, renam
     """The phase of a run or an Experiment."""
     change_cause: str = ""
     """On an update's first entry, since the revision's annotation is overwritten when it is used again."""
-    previous_promoted_at: Time | None = None
-    """On an update's first entry: when the update before it was promoted, if it was."""
     id: str = ""
     """What it is about, so that it is recorded once: the `id` of a command's record, or a run's name."""
 
@@ -80,13 +80,19 @@ def read(marks: Marks) -> list[Entry]:
         return entries
     if all(entry.revision != standing.revision for entry in entries):
         entries.append(start_entry(standing, marks))
+    if standing.outcome is UpdateOutcome.PROMOTED:
+        return with_promotion(entries, standing.revision, None if standing.replaces else standing.attempt)
     kinds = {entry.kind for entry in of_attempt(entries, standing.revision)}
-    if standing.outcome is UpdateOutcome.PROMOTED and EntryKind.PROMOTED not in kinds:
-        time = None if standing.replaces else standing.attempt
-        entries.append(Entry(revision=standing.revision, kind=EntryKind.PROMOTED, time=time, message="became stable"))
-    elif standing.outcome is UpdateOutcome.REJECTED and EntryKind.ABORTED not in kinds:
+    if standing.outcome is UpdateOutcome.REJECTED and EntryKind.ABORTED not in kinds:
         entries.append(Entry(revision=standing.revision, kind=EntryKind.ABORTED, message="aborted"))
     return entries
+
+
+def with_promotion(entries: list[Entry], number: int, time: datetime | None) -> list[Entry]:
+    """Returns the entries with one for the promotion of the update with that revision number, unless they have it."""
+    if any(entry.kind == EntryKind.PROMOTED for entry in of_attempt(entries, number)):
+        return entries
+    return [*entries, Entry(revision=number, kind=EntryKind.PROMOTED, time=time, message=BECAME_STABLE)]
 
 
 def start_entry(standing: Standing, marks: Marks) -> Entry:
@@ -97,15 +103,7 @@ def start_entry(standing: Standing, marks: Marks) -> Entry:
         time=standing.attempt,
         message="started",
         change_cause=marks.annotations.get(CHANGE_CAUSE, "")[:MAX_TEXT_LENGTH],
-        previous_promoted_at=standing.replaced_promoted_at,
     )
-
-
-def without_early_promotion(entries: Sequence[Entry], number: int) -> list[Entry]:
-    """Returns the entries of an update that is not promoted, without the promotion that its standing may imply."""
-    return [
-        entry for entry in entries if (entry.revision, entry.kind, entry.time) != (number, EntryKind.PROMOTED, None)
-    ]
 
 
 def of_attempt(entries: Sequence[Entry], number: int) -> list[Entry]:

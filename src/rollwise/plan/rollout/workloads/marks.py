@@ -63,6 +63,8 @@ class Standing(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, re
     """The pod hash of the revision that was stable when the update began."""
     replaced_promoted_at: Time | None = None
     """When that revision became stable, if this is the first update since. Its own journal may lack the time."""
+    has_all_pods: bool = False
+    """Whether it has passed its steps and has been asked for all the pods, which stands for its promotion too."""
     was_stable: bool = False
     """Whether the revision had been stable before, and has not been rejected since."""
     paused_at_step: int | None = None
