@@ -37,7 +37,7 @@ class Referee:
             return
         self.writes_checked += change.author.is_controller
         if change.author.is_in_charge:
-            check_surge(self.facts, change)
+            check_surge(self.facts, change, self.approvals.ledger.stable)
             check_eviction(self.facts, change)
             check_deletion(self.facts, change)
         for part in (self.routing, self.commands, self.approvals, self.restarts, self._traffic, self.requests):

@@ -5,6 +5,7 @@ users' commands and from the decisions that have passed the check. So it outlast
 a ReplicaSet and of the Rollout itself, for as long as the stable revision's pods do.
 """
 
+import json
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -39,6 +40,8 @@ class Attempt:
     in_full: bool = False
     returns_to_stable: bool = False
     is_fast_rollback: bool = False
+    is_promotion_on_record: bool = False
+    """Whether its ReplicaSet records a promotion that it has earned. That stands if the status is then lost."""
     promoted_at: set[int | None] = field(default_factory=set)
     paused_since: dict[int | None, float] = field(default_factory=dict)
     """This and `promoted_at` are keyed by step index, which is None for blue-green."""
@@ -62,6 +65,8 @@ class Ledger:
 FAILING_IMAGE = "bad"
 """The image of which every measurement fails."""
 
+_STANDING = "rollwise.dev/standing"
+
 
 class ApprovalsCheck:
     """Keeps the ledger, and checks each status that the controller writes against it."""
@@ -81,6 +86,8 @@ class ApprovalsCheck:
             self.ledger = Ledger()
         if change.plural == "replicasets" and change.after is None:
             self._facts.record.may_lack_standing |= hash_of(change.latest) == self.ledger.attempt.pod_hash
+        if change.plural == "replicasets" and change.after and change.author.is_controller:
+            self._observe_standing(change, change.after)
         if change.plural in ("analysisruns", "experiments") and change.after:
             self._observe_run(change.plural, change.after)
         elif change.plural != "rollouts" or change.before is None:
@@ -157,9 +164,24 @@ class ApprovalsCheck:
 
     # What the controller decides.
 
+    def _observe_standing(self, write: Change, rs: Json) -> None:
+        """Notes whether the update's ReplicaSet records a promotion ahead of the status, and has earned it."""
+        attempt, rollout = self.ledger.attempt, self._facts.rollout
+        standing, before = (get_in(each, "metadata", "annotations", _STANDING) for each in (rs, write.before))
+        if rollout is None or standing == before or hash_of(rs) != attempt.pod_hash:
+            return
+        recorded = json.loads(standing or "{}")
+        promoted = rollout | {"status": status(rollout) | {"stableRS": attempt.pod_hash}}
+        is_claimed = recorded.get("outcome") == "promoted" or recorded.get("hasAllPods", False)
+        attempt.is_promotion_on_record = is_claimed and (attempt.in_full or not self._lacks(write, promoted))
+
     def _observe_decision(self, write: Change, before: Json, after: Json) -> None:
         """Checks a status that the controller wrote, and then takes its step and stable revision into the ledger."""
         ledger, old, new = self.ledger, status(before), status(after)
+        is_rebuilt_as_stable = "stableRS" not in old and new.get("stableRS") == ledger.attempt.pod_hash
+        if is_rebuilt_as_stable and ledger.attempt.is_promotion_on_record and not ledger.attempt.is_aborted:
+            ledger.stable = ledger.attempt.pod_hash
+            ledger.proven.add(ledger.stable)
         is_same = (new["currentPodHash"], new.get("currentStepHash")) == (
             ledger.attempt.pod_hash,
             ledger.attempt.step_hash,

@@ -54,8 +54,9 @@ class Excuse(StrEnum):
     ONLY_POD = "a restart replaces a revision's only pod"
     IN_PROPORTION = "an update that may not go on follows `replicas` in proportion"
     EXPERIMENT_OVER = "an Experiment gives its share back, whatever state stable is in"
-    EXPERIMENT_PODS = "an Experiment's pods go at its end, though a Service without a router has no others"
+    EXPERIMENT_PODS = "an Experiment's pods go at its end, though a Service without a pod hash has no others"
     PUT_BACK = "a weight that someone else lowered is put back"
+    RESTORED = "a stable revision that was deleted gets its pods back at once"
     NO_RECORD = "no ReplicaSet could record what was then lost"
     ROLLBACK = "a revision that was once stable skips its steps"
 
@@ -173,7 +174,8 @@ class Facts:
 
         Each Experiment of a step gives its pods the same hash, so of several it returns the largest.
         """
-        return max((rs for rs in self.store.all("replicasets") if hash_of(rs) == pod_hash), key=size, default=None)
+        found = (rs for rs in self.store.all("replicasets") if hash_of(rs) == pod_hash)
+        return max(found, key=lambda rs: (size(rs), available(rs)), default=None)
 
     def lacks_room(self, write: Change, rs: Json | None) -> bool:
         """Returns whether the author of `write` may have seen pods of `rs` kept out by a quota or by full nodes."""

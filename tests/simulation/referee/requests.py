@@ -69,6 +69,8 @@ class _ControllerWrite:
     fewest: Counter[str] = field(default_factory=Counter)
     most: Counter[str] = field(default_factory=Counter)
     """With `fewest`, the range of available pods that the author may have seen, by pod hash."""
+    uids: set[str] = field(default_factory=set)
+    """Those of the ReplicaSets that there were."""
     load_excuse: Excuse | None = None
     loss_excuse: Excuse | None = None
 
@@ -186,7 +188,7 @@ class RequestsCheck:
         # Pods that have failed since it decided are counted back in, and those that have recovered are counted out.
         asked = Counter(
             {
-                pod_hash: _pods_asked(rs) if (rs := facts.with_hash(pod_hash)) else most
+                pod_hash: _pods_asked(rs) if (rs := facts.with_hash(pod_hash)) and _uid(rs) in origin.uids else most
                 for pod_hash, most in origin.most.items()
             }
         )
@@ -204,6 +206,7 @@ class RequestsCheck:
         facts = self._facts
         rollouts = facts.possible_states(write, "rollouts", NAME)
         origin = _ControllerWrite(write, min(get_in(rollout, "spec", "replicas", default=0) for rollout in rollouts))
+        origin.uids = {_uid(rs) for rs in facts.store.all("replicasets")}
         for pod_hash in facts.last_known:
             origin.fewest[pod_hash], origin.most[pod_hash] = facts.pods_with(write, pod_hash)
         if write.plural == "pods":  # It has listed them, and knows that this one is going.
@@ -226,9 +229,10 @@ class RequestsCheck:
             for pod_hash in share - routing.written.get(entry_point, Counter())
         }
         is_experiments = write.plural == "replicasets" and write.latest["metadata"]["labels"][HASH] in facts.experiments
+        is_unpinned = any(share[""] for share in routing.followed.values())
         excuses = {
             Excuse.EXPERIMENT_OVER: write.plural in ROUTING and lowered and lowered <= facts.experiments,
-            Excuse.EXPERIMENT_PODS: is_experiments and all(map(is_basic, rollouts)),
+            Excuse.EXPERIMENT_PODS: is_experiments and (is_unpinned or all(map(is_basic, rollouts))),
             Excuse.ONLY_POD: size(owner) == 1,
             Excuse.FEW_PODS: any(is_basic(rollout) and _may_all_be_unavailable(rollout) for rollout in rollouts),
             Excuse.REROUTED: routing.is_rerouted and write.plural != "pods" and routing.written != routing.followed,
@@ -257,6 +261,10 @@ def _harm_problem(entry_point: str, replicas: int, baseline: Harm, before: Harm,
     if is_worse and entry_point != HEADER_ROUTE:
         return f"one pod gets {after.peak:.0%} of the requests by {entry_point}, where it would have got {usual:.0%}"
     return ""
+
+
+def _uid(rs: Json) -> str:
+    return str(rs["metadata"]["uid"])
 
 
 def _pods_asked(rs: Json | None) -> int:

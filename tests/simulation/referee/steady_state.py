@@ -61,7 +61,7 @@ class SteadyStateCheck:
         if is_invalid(self.rollout):
             return self._invalid()
         self._expect_up_to_date(has_lasting_policy)
-        if self._stable is None:
+        if self._stable is None and not (state.get("promoteFull") and self._has_broken_pods):
             return self._without_stable()
         _expect(state["phase"] != "Progressing", f"it is still Progressing: {self._message}")
         overlooked = self._referee.restarts.overlooked_pods()

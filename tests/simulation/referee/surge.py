@@ -19,7 +19,7 @@ from tests.simulation.referee.facts import (
 )
 
 
-def check_surge(facts: Facts, write: Change) -> None:
+def check_surge(facts: Facts, write: Change, stable: str) -> None:
     """Checks that resizing a ReplicaSet of a basic canary keeps within `maxSurge` and `maxUnavailable`."""
     if write.plural != "replicasets" or size(write.before) == size(write.after):
         return
@@ -31,9 +31,9 @@ def check_surge(facts: Facts, write: Change) -> None:
         found = "replicas" in rollout["spec"] and (_surge_problem if grows else _availability_problem)(
             facts, write, rollout
         )
-        return (
-            found if found and not facts.excused(Excuse.IN_PROPORTION, _follows_replicas(facts, write, rollout)) else ""
-        )
+        if not found or facts.excused(Excuse.RESTORED, write.before is None and stable in ("", hash_of(write.latest))):
+            return ""
+        return "" if facts.excused(Excuse.IN_PROPORTION, _follows_replicas(facts, write, rollout)) else found
 
     facts.check(write, Rule.PACE, problem)
 

@@ -321,6 +321,8 @@ class Policies:
         self.lasting: Policy | None = None
         self.met: Counter[tuple[str, str]] = Counter()
         """By namespace and name, how many writes have met the lasting policy since this was last cleared."""
+        self.resized: Counter[tuple[str, str]] = Counter()
+        """How many of `met` lost only a mark, and resized their object all the same. Those have not failed."""
         self.has_dropped = False
         self._once: Policy | None = None
         self._alterations = 0
@@ -345,6 +347,9 @@ class Policies:
         name = get_in(new or old, "metadata", "name")
         if (policy := self.lasting) and policy.meets(address, old, new):
             self.met[address.namespace, name] += 1
+            is_resize = get_in(old, "spec", "replicas") != get_in(new, "spec", "replicas")
+            is_mark_dropped = not policy.is_reported and policy.field.startswith(_ANNOTATION)
+            self.resized[address.namespace, name] += is_resize and is_mark_dropped
         elif (policy := self._once) and policy.meets(address, old, new):
             self._once = None
         else:

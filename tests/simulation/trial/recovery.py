@@ -121,8 +121,9 @@ def check_lasting_policy(tenant: Tenant, policies: Policies, events: list[Json],
     facts, changes = tenant.facts, tenant.changes_by_others
     seconds = LONGEST_BACK_OFF if policy.is_of_housekeeping and policy.effect != "fail" else RETRIED_WITHIN
     policies.met.clear()
+    policies.resized.clear()
     wait(seconds)
-    first_round, is_named = policies.met.copy(), _is_named(tenant, policy, events)
+    first_round, is_named = policies.met - policies.resized, _is_named(tenant, policy, events)
     for _ in range(RETRIED_WITHIN):
         wait(seconds / RETRIED_WITHIN)
         is_named |= _is_named(tenant, policy, events)
@@ -130,7 +131,7 @@ def check_lasting_policy(tenant: Tenant, policies: Policies, events: list[Json],
         if namespace == tenant.store.namespace:
             most = _MOST_TRIES + _TRIES_PER_CHANGE * (tenant.changes_by_others - changes)
             facts.require(tries <= most, Rule.LOOP, f"{name} is written {tries} times in {2 * seconds} s")
-            goes_on = 0 < first_round[namespace, name] < tries
+            goes_on = 0 < first_round[namespace, name] < tries - policies.resized[namespace, name]
             said = status(facts.rollout).get("message", "")
             facts.require(
                 is_named or not goes_on, Rule.NAMED, f"{policy.field} of {name} fails; the status says {said!r}"
@@ -156,6 +157,7 @@ def _abort(tenant: Tenant, policy: Policy, wait: Callable[[float], None]) -> Non
     if (
         (rollout := facts.rollout) is None
         or ledger.attempt.pod_hash == ledger.stable
+        or (ledger.attempt.is_promotion_on_record and "stableRS" not in status(rollout))
         or _abort_needs_write(policy, tenant)
     ):
         return

@@ -82,7 +82,9 @@ def held_sizes(state: RolloutState) -> dict[str, int]:
     if new is not stable:
         sizes[new.name] = new.desired if _has_followed_replicas(state.rollout) else _rescale(new, replicas)
     size, before = stable.desired, stable.marks.sized_for
-    if before not in (None, replicas):
+    if not any(sizes.values()) and state.stored.condition("Healthy"):
+        size = replicas  # It runs alone, whatever its mark says. A policy may keep that from changing.
+    elif before not in (None, replicas):
         was_full = size >= (before or 0)
         own_share = max(size * replicas // (before or 1), min(1, size, replicas))
         size = replicas if was_full else max(replicas - sum(sizes.values()), own_share)

@@ -59,7 +59,8 @@ class ReplicaSetDriver:
         """Returns `spec.replicas` or else what is running, so that dropping the field for an HPA removes no pod."""
         if rollout.spec.replicas is not None and rollout.spec.replicas >= 0:
             return rollout.spec.replicas
-        running = surge.running_size(rollout, self.revisions().values())
+        deleted = [finding.as_revision(rs) for rs in filter(None, [self._snapshot.deleted_stable])]
+        running = surge.running_size(rollout, [*deleted, *self.revisions().values()])
         return workload_ref.first_size(rollout.spec, self._snapshot.workload) if running is None else running
 
     def needs_pods(self, rollout: Rollout) -> bool:

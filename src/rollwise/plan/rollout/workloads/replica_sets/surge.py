@@ -90,8 +90,9 @@ def running_size(rollout: Rollout, revisions: Iterable[Revision]) -> int | None:
     by_hash = {revision.pod_hash: revision for revision in revisions}
     hashes = dict.fromkeys((status.current_pod_hash, status.stable_rs))
     in_use = [by_hash[pod_hash] for pod_hash in hashes if pod_hash in by_hash]
-    if not in_use:
-        return None
+    if not in_use:  # They have been deleted, or the status has yet to name the first.
+        latest = max(by_hash.values(), key=lambda revision: revision.number, default=None)
+        return latest.marks.sized_for if latest else None
     stable_size = in_use[-1].desired
     if recorded := [size for revision in in_use if (size := revision.marks.sized_for) is not None]:
         return max(recorded[0], stable_size)
