@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 from rollwise.offline.cluster.kubelet import is_ready
 from rollwise.offline.cluster.objects import HASH, Json, get_in, is_terminating, owner_uid
-from rollwise.offline.cluster.store import KUBERNETES, Change
+from rollwise.offline.cluster.store import KUBERNETES, RESTORE, Change
 from tests.simulation.referee.facts import (
     NAME,
     Excuse,
@@ -104,6 +104,8 @@ class RequestsCheck:
 
     def observe(self, change: Change) -> None:
         """Remembers a write of the controller until it takes effect, or plays a change of pods or of the spec."""
+        if change.author is RESTORE:  # What the proxies have yet to follow was right for the pods that there were.
+            self._pending_writes.clear()
         if change.plural in ROUTING and change.author.is_in_charge:
             self._pending_writes[change.version] = self._describe_write(change)
         elif change.plural == "replicasets" and _pods_asked(change.after) < _pods_asked(change.before):

@@ -91,6 +91,7 @@ class Faults:
 
         def hang(transport: SimulatedTransport, address: RequestInfo, deliver: Deliver) -> None:
             self._log(f"a write of {transport.name} to {address.plural} hangs for {seconds} s")
+            self._facts.record.may_lack_standing |= address.plural == "replicasets"
             since, lost = self._store.version, self._cluster.versions.lost
             # A restore restarts the API server, which ends whatever hangs.
             self._end_after(seconds, lambda: self._cluster.versions.lost == lost and deliver(since))

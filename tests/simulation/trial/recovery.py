@@ -11,7 +11,7 @@ import msgspec
 from rollwise.offline.cluster.objects import Json, get_in
 from tests.simulation.referee import Rule, Violation
 from tests.simulation.referee.approvals import FAILING_IMAGE
-from tests.simulation.referee.facts import available, is_basic, status
+from tests.simulation.referee.facts import available, is_basic, is_invalid, status
 from tests.simulation.referee.steady_state import BROKEN_IMAGE, NotSteady, SteadyState, SteadyStateCheck
 from tests.simulation.trial.faults import INJECTED, Policies, Policy
 from tests.simulation.trial.story import Move
@@ -180,4 +180,8 @@ def _abort_needs_write(policy: Policy, tenant: Tenant) -> bool:
     rollout, stable = tenant.facts.rollout or {}, tenant.facts.with_hash(tenant.referee.approvals.ledger.stable)
     if (policy.kind, policy.field) == ("replicasets", "spec.replicas"):
         return is_basic(rollout) or available(stable) < rollout["spec"].get("replicas", 0)
+    if policy.kind == "replicasets" and "scale-down-deadline".startswith("".join(policy.path[2:])):
+        # An invalid spec claims no Service. One without a pod hash reaches the aborted pods until their deadline.
+        is_unpinned = any(share[""] for share in tenant.referee.routing.written.values())
+        return policy.path[:2] == ("metadata", "annotations") and is_invalid(rollout) and is_unpinned
     return policy.kind in ("routers", "services") and not is_basic(rollout)
