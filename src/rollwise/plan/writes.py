@@ -69,7 +69,7 @@ class Verb(Enum):
     CREATE = auto()
     PATCH = auto()  # A merge patch, if the resourceVersion is unchanged.
     PATCH_STATUS = auto()  # The same, to the status subresource.
-    PATCH_SPEC = auto()  # A JSON patch, if the generation is unchanged: a busy status causes no conflict.
+    PATCH_SPEC = auto()  # A JSON patch, if the generation and those annotations are unchanged. The status may differ.
     ADOPT = auto()  # PATCH, once a live read shows that the new owner is still there.
     UPDATE = auto()  # A merge patch applied by us and sent whole, for kinds that the stock role may not patch.
     EVICT = auto()  # If the uid is unchanged, and the resourceVersion if one is given.

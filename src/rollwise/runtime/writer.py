@@ -5,7 +5,7 @@ other error is passed on, and becomes a refusal: see the top of `plan/reconcile/
 """
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -18,17 +18,29 @@ from rollwise.kube.client import Client, PatchType
 from rollwise.kube.errors import ApiError, is_lasting
 from rollwise.kube.resources import key_of
 from rollwise.plan.reconcile.alterations import unkept_in_response
-from rollwise.plan.writes import Verb, Write, merged
+from rollwise.plan.writes import Json, Verb, Write, merged
 from rollwise.runtime.caches import Caches
 
 log = logging.getLogger(__name__)
 
 # A JSON patch whose test fails is answered with 422.
 _MAYBE_STALE = (404, 409, 422)
+_ANNOTATIONS = "/metadata/annotations/"
 
 
 class Stale(Exception):
     """The object has changed since the plan saw it. The cache has been brought up to date: plan again."""
+
+
+def _annotation_tests(operations: list[Json], seen: ObjectMeta) -> Iterator[Json]:
+    """Yields a test that each annotation to be changed is as it was seen, since no generation counts annotations.
+
+    For the API server, a test for null holds where there is no such key.
+    """
+    for operation in operations:
+        if (path := operation["path"]).startswith(_ANNOTATIONS):
+            key = path.removeprefix(_ANNOTATIONS).replace("~1", "/").replace("~0", "~")
+            yield {"op": "test", "path": path, "value": seen.annotations.get(key)}
 
 
 class Writer:
@@ -90,7 +102,9 @@ class Writer:
                     {"op": "test", "path": "/metadata/uid", "value": seen.uid},
                     {"op": "test", "path": "/metadata/generation", "value": seen.generation},
                 ]
-                return await client.patch(kind, namespace, name, tests + body, type=PatchType.JSON)
+                return await client.patch(
+                    kind, namespace, name, [*tests, *_annotation_tests(body, seen), *body], type=PatchType.JSON
+                )
             case Verb.UPDATE:
                 return await client.replace(kind, namespace, name, merged(await self._whole_object(kind, seen), body))
             case Verb.EVICT:

@@ -244,6 +244,16 @@ def test_a_json_patch_is_applied_whole_or_not_at_all(cluster):
     assert (scaled["metadata"]["generation"], scaled["metadata"].get("annotations")) == (2, None)
 
 
+def test_a_json_patch_can_test_that_an_annotation_is_absent(cluster):
+    cluster.create(REPLICA_SET, manifests.workload(replicas=0))
+    cluster.patch(REPLICA_SET, "web", [{"op": "add", "path": "/metadata/annotations", "value": {"other": "x"}}])
+    path = "/metadata/annotations/a~1b"
+    patch = [{"op": "test", "path": path, "value": None}, {"op": "add", "path": path, "value": "c"}]
+
+    assert cluster.patch(REPLICA_SET, "web", patch)["metadata"]["annotations"]["a/b"] == "c"
+    assert error_of(lambda: cluster.patch(REPLICA_SET, "web", patch))[0] == 422
+
+
 def test_a_kind_without_a_crd_is_not_found(cluster):
     assert error_of(lambda: cluster.list(Kind("example.com/v1", "Widget", "widgets")))[0] == 404
 

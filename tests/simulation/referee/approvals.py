@@ -43,6 +43,8 @@ class Attempt:
     is_promotion_on_record: bool = False
     """Whether its ReplicaSet records a promotion that it has earned. That stands if the status is then lost."""
     promoted_at: set[int | None] = field(default_factory=set)
+    skipped_to: set[int | None] = field(default_factory=set)
+    """The steps to which a user has moved the index while ending a pause."""
     paused_since: dict[int | None, float] = field(default_factory=dict)
     """This and `promoted_at` are keyed by step index, which is None for blue-green."""
 
@@ -161,6 +163,7 @@ class ApprovalsCheck:
             attempt.promoted_at.add(old.get("currentStepIndex") if "steps" in options(after) else None)
         if new.get("currentStepIndex") != old.get("currentStepIndex"):
             attempt.step = max(attempt.step, new["currentStepIndex"])
+            attempt.skipped_to |= {new["currentStepIndex"]} if pause_reasons(before) else set()
 
     # What the controller decides.
 
@@ -294,6 +297,9 @@ class ApprovalsCheck:
         """Returns whether the pause at this step was promoted, or has lasted its `seconds`."""
         attempt, record = self.ledger.attempt, self._facts.record
         if step in attempt.promoted_at:
+            return True
+        # Only the standing tells such a skip from a promote of the next pause.
+        if self._facts.excused(Excuse.NO_RECORD, step in attempt.skipped_to and record.may_lack_standing):
             return True
         if seconds is None or step not in attempt.paused_since:
             return False

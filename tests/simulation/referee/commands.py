@@ -1,6 +1,6 @@
 """Checks that what users ask for, in the spec or in the status, is carried out and never written over."""
 
-from rollwise.offline.cluster.objects import Json, apply_merge_patch, get_in
+from rollwise.offline.cluster.objects import Json, apply_merge_patch, get_in, owner_uid
 from rollwise.offline.cluster.store import RESTORE, Change
 from tests.simulation.referee.facts import NAME, Excuse, Facts, Rule, pause_reasons, size, status
 
@@ -26,6 +26,8 @@ class CommandsCheck:
         self._emptied_for: tuple[str, str] | None = None
         """The same pair, from when the controller last scaled the Deployment to 0."""
         self._is_emptying_stored = False
+        self._has_adopted = False
+        """Whether a Rollout has taken over an earlier one's ReplicaSets, with their record of the Deployment."""
         self._ended_pauses: set[tuple[object, str]] = set()
 
     @property
@@ -34,7 +36,8 @@ class CommandsCheck:
 
         A person who has scaled it up since wants its pods.
         """
-        return self._empty_for == self._revision
+        uid, image = self._empty_for or ("", "")
+        return image == self._revision[1] and (uid == self._revision[0] or self._has_adopted)
 
     @property
     def _revision(self) -> tuple[str, str]:
@@ -45,6 +48,8 @@ class CommandsCheck:
         """Records a user's change, or checks one of the controller."""
         if change.author is RESTORE:
             self._emptied_for = None
+        if change.plural == "replicasets" and change.before and change.after:
+            self._has_adopted |= owner_uid(change.after) not in ("", owner_uid(change.before))
         if change.plural == "deployments":
             self._observe_deployment(change)
         if change.plural != "rollouts" or change.after is None:

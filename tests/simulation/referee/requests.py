@@ -182,9 +182,8 @@ class RequestsCheck:
         # A proxy may follow a write only after later ones have taken pods away, for a reason of their own.
         later = (each for each in self._scale_downs.values() if each and each.write.version > origin.write.version)
         origins = [origin, *later]
-        replicas = min(origin.replicas, get_in(facts.rollout, "spec", "replicas", default=0))
-        if not all(each.replicas for each in origins):
-            return  # A user has asked for no pods, if only for a moment.
+        # A user may have asked for fewer pods meanwhile, if only for a moment.
+        replicas = min(get_in(facts.rollout, "spec", "replicas", default=0), *(each.replicas for each in origins))
         if not replicas or not (found := _harm_problem(entry_point, replicas, given, before, after)):
             return
         # Pods that have failed since it decided are counted back in, and those that have recovered are counted out.

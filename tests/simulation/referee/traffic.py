@@ -135,7 +135,7 @@ class TrafficCheck:
             return facts.find_problem(write, partial(self._lack_of_pods, write, shares))
 
         found = routing.find_problem(write, lack_of_pods)
-        if not found and (undrained := lack_of_pods(routing.followed)):
+        if not found and available(write.before) and (undrained := lack_of_pods(routing.followed)):
             # A drain is timed by the wall clock, and is only of what the controller itself has moved.
             is_excused = (
                 facts.excused(Excuse.REROUTED, routing.is_rerouted)

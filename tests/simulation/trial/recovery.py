@@ -112,6 +112,7 @@ ABORTED_WITHIN = 60
 
 _MOST_TRIES = 30  # A run that measures every second has that many statuses to write.
 _TRIES_PER_CHANGE = 6
+_DEADLINE = "metadata.annotations.scale-down-deadline"
 
 
 def check_lasting_policy(tenant: Tenant, policies: Policies, events: list[Json], wait: Callable[[float], None]) -> None:
@@ -180,8 +181,8 @@ def _abort_needs_write(policy: Policy, tenant: Tenant) -> bool:
     rollout, stable = tenant.facts.rollout or {}, tenant.facts.with_hash(tenant.referee.approvals.ledger.stable)
     if (policy.kind, policy.field) == ("replicasets", "spec.replicas"):
         return is_basic(rollout) or available(stable) < rollout["spec"].get("replicas", 0)
-    if policy.kind == "replicasets" and "scale-down-deadline".startswith("".join(policy.path[2:])):
+    if policy.kind == "replicasets" and policy.field in ("metadata.annotations", _DEADLINE):
         # An invalid spec claims no Service. One without a pod hash reaches the aborted pods until their deadline.
         is_unpinned = any(share[""] for share in tenant.referee.routing.written.values())
-        return policy.path[:2] == ("metadata", "annotations") and is_invalid(rollout) and is_unpinned
+        return is_invalid(rollout) and is_unpinned
     return policy.kind in ("routers", "services") and not is_basic(rollout)

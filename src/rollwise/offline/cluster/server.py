@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote
 
 import jsonpatch
 import msgspec
-from jsonpointer import JsonPointerException
+from jsonpointer import JsonPointer, JsonPointerException
 
 from rollwise.offline.cluster.budgets import is_eviction_allowed
 from rollwise.offline.cluster.objects import Json, apply_merge_patch, get_in, selector
@@ -196,9 +196,17 @@ def _with_patch(old: Json, patch: Json | list[Json], content_type: str) -> Json:
     if "json-patch" not in content_type or not isinstance(patch, list):
         return dict(apply_merge_patch(old, patch))
     try:
-        return dict(jsonpatch.apply_patch(old, patch))
+        return dict(jsonpatch.apply_patch(old, [each for each in patch if not _tests_for_absent_key(each, old)]))
     except (jsonpatch.JsonPatchException, JsonPointerException) as error:
         raise StatusError(422, "Invalid", f"the server rejected our request: {error}") from None
+
+
+def _tests_for_absent_key(operation: Json, obj: Json) -> bool:
+    """Returns whether it is a test for null, of a key that an existing map lacks. In Kubernetes such a test holds."""
+    if operation.get("op") != "test" or operation.get("value", "") is not None:
+        return False
+    parent, key = JsonPointer(operation["path"]).to_last(obj)
+    return isinstance(parent, dict) and key not in parent
 
 
 def _check_preconditions(live: Json, preconditions: Json) -> None:

@@ -337,7 +337,8 @@ class _Loop(Generic[S, P]):
     def _confirm_writes(self, planned_writes: Sequence[AnyWrite]) -> bool:
         """Settles the unconfirmed writes by the next plan, and returns whether any was dropped.
 
-        One that is planned again was dropped, and is refused. The others have succeeded.
+        One that is planned again was dropped, and is refused. So was a scale-down whose size was not kept, since the
+        marks that went with it may keep the next plan from asking again. The others have succeeded.
         """
         unconfirmed, self._unconfirmed, dropped = self._unconfirmed, [], set()
         for planned, write, unkept in unconfirmed:
@@ -345,7 +346,8 @@ class _Loop(Generic[S, P]):
                 continue
             # A status may be missing a field and still be news; only the very same one again is in vain.
             is_same = _is_for_same_object if unkept and write.key != UPDATE_STATUS else _is_repeat
-            if any(is_same(write, again) or (unkept and _releases_created(again, write)) for again in planned_writes):
+            is_again = any(is_same(write, new) or (unkept and _releases_created(new, write)) for new in planned_writes)
+            if is_again or (unkept and write.key.action is Action.SCALE_DOWN):
                 self._refuse(planned, write, Failure(_not_kept(unkept), FailureCause.DROPPED))
                 dropped.add(write.key)
                 continue

@@ -21,7 +21,7 @@ from rollwise.plan.rollout.workloads.replica_sets.driver import ReplicaSetDriver
 from rollwise.plan.rollout.workloads.replica_sets.ownership import owned
 from rollwise.plan.rollout.workloads.revision import Revision
 from rollwise.plan.validation import Lookups, Validation, validate, with_effective_template
-from rollwise.plan.writes import RequestKey
+from rollwise.plan.writes import Action, RequestKey
 
 
 class Inputs(Struct, frozen=True):
@@ -104,6 +104,7 @@ def initial_state(draft: RolloutDraft, inputs: Inputs, new_name: str, hold: Hold
         missing_steps=step_plugins.not_installed(rollout.spec.strategy.canary, snapshot.step_plugins),
         routers=inputs.routers,
         sees_all_entry_points=sees_all_entry_points,
+        refused_scale_downs=frozenset(key.name for key in snapshot.refusals if key.action is Action.SCALE_DOWN),
         verifies_targets=snapshot.router_flags.aws_verify_target_group,
         check_results=snapshot.verdicts,
     )

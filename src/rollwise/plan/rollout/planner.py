@@ -207,6 +207,8 @@ def _decide(draft: RolloutDraft, state: RolloutState, strategy: Strategy) -> Rol
 
 def _check_for_failure(draft: RolloutDraft, state: RolloutState, strategy: Strategy) -> RolloutState:
     """Aborts or pauses the update if its runs' verdicts, its pods' restarts or its group call for that."""
+    if holds.ATTEMPT_REFUSED in state.holds and not state.status.abort:
+        return state  # The failures are those of the attempt before the retry.
     state = restart_limit.enforce(draft, lifecycle.take_verdicts(state, strategy.gates(state)))
     return step_holds.without_holds_if_aborted(step_holds.abort_with_group(draft.snapshot, state, strategy))
 

@@ -70,6 +70,8 @@ class RolloutState(Struct, frozen=True, dict=True):
     """The weights in the stored status, by pod hash. One that is above the present weight has yet to be drained."""
     unstored_drains: Mapping[str, Drain] = field(default_factory=dict)
     """The drains whose mark is being refused, by revision name."""
+    refused_scale_downs: frozenset[str] = frozenset()
+    """The names of the revisions whose scale-down has failed, and is to be tried again."""
     verifies_targets: bool = False
     """Whether the controller runs with `--aws-verify-target-group`."""
     check_results: Mapping[Check, CheckResult] = field(default_factory=dict)

@@ -210,7 +210,8 @@ class BlueGreen(Struct, frozen=True):
         """Returns the revision that the active Service should select, and the available pods that it needs first."""
         active, new, stable = self.active_revision(state), state.new, state.stable or state.new
         if state.status.abort:
-            return stable, 1
+            # A Service without a pod hash reaches all pods, and so the guard has no giver to compare stable with.
+            return stable, 1 if state.selected_hash(self.spec.active_service) else -(-state.replicas // 2)
         if active and state.is_held(Blocked.STEPS):
             return active, 0
         if state.stable is None:

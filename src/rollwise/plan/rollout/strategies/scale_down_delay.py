@@ -73,7 +73,12 @@ def waits(revisions: Iterable[Revision], now: datetime) -> list[Wait]:
 
 
 def _deadline(state: RolloutState, revision: Revision, delay: int | None) -> datetime:
-    """Returns the revision's deadline. A new one allows for a drain, which also covers a preview Service's requests."""
+    """Returns the revision's deadline. A new one allows for a drain, which also covers a preview Service's requests.
+
+    A scale-down removes the deadline. If a policy has let that through and dropped the size, no new delay begins.
+    """
+    if revision.name in state.refused_scale_downs and not revision.marks.scale_down_at:
+        return state.timestamp
     return revision.marks.scale_down_at or max(_drain_end(state, state.now), state.timestamp + _length(delay))
 
 

@@ -58,7 +58,9 @@ def _canary_target(
         return _weighted_canary_target(state, spec, selector, sizes, weight)
     new, is_aborted = state.new, state.status.abort
     is_wanted = sizes[new.name] and not is_aborted
-    if is_wanted and (state.selected_by(selector) is new or (new.available and not _others_are_draining(state))):
+    # A revision that is tried again must not get back the share that a proxy is still sending for its last attempt.
+    is_draining = _others_are_draining(state) or (state.is_updating and drain.former_weight(state, new))
+    if is_wanted and (state.selected_by(selector) is new or (new.available and not is_draining)):
         return _target(state, selector, new, sizes, 1)
     # An abort does not wait: with readiness gates, stable pods may become ready only once this Service selects them.
     return _target(state, selector, state.stable or new, sizes, 0 if is_aborted and state.routers else 1)
