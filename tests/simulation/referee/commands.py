@@ -76,7 +76,7 @@ class CommandsCheck:
     def _observe_deployment(self, change: Change) -> None:
         """Checks that the controller scales the Deployment to 0 only once for each revision."""
         self._deployment_sizes.add(size(change.after))
-        if not (size(change.before) and size(change.after)):
+        if self._facts.rollout and not (size(change.before) and size(change.after)):
             self._empty_for = self._revision
         if change.author.is_controller and size(change.before) and not size(change.after):
             is_again = self._is_emptying_stored and self._emptied_for == self._revision

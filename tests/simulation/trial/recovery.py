@@ -154,13 +154,8 @@ def _is_named(tenant: Tenant, policy: Policy, events: list[Json]) -> bool:
 
 def _abort(tenant: Tenant, policy: Policy, wait: Callable[[float], None]) -> None:
     """Aborts the update, and requires that all traffic returns to stable in time."""
-    facts, ledger = tenant.facts, tenant.referee.approvals.ledger
-    if (
-        (rollout := facts.rollout) is None
-        or ledger.attempt.pod_hash == ledger.stable
-        or (ledger.attempt.is_promotion_on_record and "stableRS" not in status(rollout))
-        or _abort_needs_write(policy, tenant)
-    ):
+    facts = tenant.facts
+    if (rollout := facts.rollout) is None or not _has_update_to_abort(tenant) or _abort_needs_write(policy, tenant):
         return
     tenant.make(Move(0, "abort"))
     story = tenant.story
@@ -174,6 +169,14 @@ def _abort(tenant: Tenant, policy: Policy, wait: Callable[[float], None]) -> Non
             wait(1)
         else:
             return
+
+
+def _has_update_to_abort(tenant: Tenant) -> bool:
+    """Returns whether an update is under way. Without a status, a recorded promotion or stable's template ends it."""
+    facts, ledger = tenant.facts, tenant.referee.approvals.ledger
+    is_back = facts.wanted_image(facts.rollout or {}) == facts.image(ledger.stable)
+    has_ended = "stableRS" not in status(facts.rollout) and (ledger.attempt.is_promotion_on_record or is_back)
+    return ledger.attempt.pod_hash != ledger.stable and not has_ended
 
 
 def _abort_needs_write(policy: Policy, tenant: Tenant) -> bool:
