@@ -103,6 +103,20 @@ async def test_a_key_has_one_timer_and_the_earliest_wins():
 
 
 @on_virtual_time
+async def test_a_retry_that_is_due_does_not_count_as_a_change_in_the_run_that_it_asks_for():
+    queue = WorkQueue()
+    queue.add("web")
+    await queue.get()
+    queue.add("web")
+    queue.retry("web", after=0)
+    queue.done("web")
+    await queue.get()
+    await asyncio.sleep(1)
+    queue.done("web")
+    assert await work_off(queue, within=60) == []
+
+
+@on_virtual_time
 async def test_a_cancelled_timer_does_not_fire():
     queue = WorkQueue()
     queue.add_after("web", 1)

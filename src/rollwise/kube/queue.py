@@ -88,7 +88,14 @@ class WorkQueue(Generic[K]):
             self._observer.added()
 
     def add_after(self, key: K, seconds: float, priority: Priority = Priority.CHANGE) -> None:
-        """Sets the key's timer of that priority, unless that is set to fire earlier."""
+        """Sets the key's timer of that priority, unless that is set to fire earlier.
+
+        A key that is due already is added at once. Its timer could otherwise fire in the very run that it asks for,
+        which would take that for a change and ask for another.
+        """
+        if seconds <= 0:
+            self.add(key, priority)
+            return
         due, timer = _now() + seconds, self._timers.get((key, priority))
         if timer is None or due < timer.when():
             if timer:

@@ -19,6 +19,8 @@ from rollwise.offline.cluster.store import RESTORE, Change, Store
 NAME = "web"
 """The name of the Rollout, and of the Deployment to which it may refer."""
 
+_USUAL_PROXY_LAG = 1.5
+
 
 class Rule(StrEnum):
     """The promises that a trial checks."""
@@ -94,9 +96,9 @@ class Facts:
         """The pod hashes of Experiments' ReplicaSets."""
         self.last_known: dict[str, Json] = {}
         """By pod hash, its latest ReplicaSet, even if that is gone."""
-        self._restored_at = 0
+        self._restored_at, self._empty_until = 0, -math.inf
         store.listen("replicasets", self._note_replica_set)
-        store.listen("rollouts", self._note_restore)
+        store.listen("rollouts", self._note_rollout)
 
     def require(self, holds: object, rule: Rule, detail: str) -> None:
         """Reports a violation of the rule unless `holds`."""
@@ -116,9 +118,16 @@ class Facts:
             if any(owner["kind"] == "Experiment" for owner in change.latest["metadata"].get("ownerReferences", ())):
                 self.experiments.add(hash_of(change.latest))
 
-    def _note_restore(self, change: Change) -> None:
+    def _note_rollout(self, change: Change) -> None:
         if change.author is RESTORE:
             self._restored_at = change.version
+        if get_in(change.before, "spec", "replicas") == 0:
+            self._empty_until = self.clock.now
+
+    @property
+    def is_just_scaled_from_zero(self) -> bool:
+        """Whether a proxy may still follow routes from a time without `replicas`, whose changes needed no drain."""
+        return self.clock.now < self._empty_until + _USUAL_PROXY_LAG
 
     @property
     def rollout(self) -> Json | None:

@@ -235,7 +235,8 @@ class RequestsCheck:
             Excuse.EXPERIMENT_OVER: write.plural in ROUTING and lowered and lowered <= facts.experiments,
             Excuse.EXPERIMENT_PODS: is_experiments and (is_unpinned or all(map(is_basic, rollouts))),
             Excuse.ONLY_POD: size(owner) == 1,
-            Excuse.FEW_PODS: any(is_basic(rollout) and _may_all_be_unavailable(rollout) for rollout in rollouts),
+            Excuse.FEW_PODS: any(is_basic(rollout) and _may_all_be_unavailable(rollout) for rollout in rollouts)
+            or (facts.is_just_scaled_from_zero and routing.written != routing.followed),
             Excuse.REROUTED: routing.is_rerouted and write.plural != "pods" and routing.written != routing.followed,
             Excuse.STALE_ROUTING: routing.has_unseen_changes(write),
             Excuse.CLOCKS: facts.record.clock_spread >= 0.5 and write.plural == "replicasets",

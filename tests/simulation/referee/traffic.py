@@ -1,6 +1,5 @@
 """Checks the traffic guard as docs/traffic.md states it. This finds races; `requests` is there to find a wrong rule."""
 
-import math
 from collections import Counter
 from functools import partial
 
@@ -22,9 +21,6 @@ from tests.simulation.referee.facts import (
 from tests.simulation.referee.proxies import HEADER_ROUTE, Shares
 from tests.simulation.referee.routing import ROUTING, RoutingTracker
 
-_USUAL_PROXY_LAG = 1.5
-"""For so many seconds a proxy may follow routes from a time without `replicas`, whose changes needed no drain."""
-
 
 class TrafficCheck:
     """Checks that weight moves only to approved revisions with pods, and that pods go only after their weight."""
@@ -35,7 +31,6 @@ class TrafficCheck:
         """By entry point and pod hash, a weight that others have lowered and the controller has not raised since."""
         self._shrunk: set[str] = set()
         """Revisions that were scaled below `replicas`, and have not had all their pods since."""
-        self._scaled_from_zero_at = -math.inf
 
     def observe(self, change: Change) -> None:
         """Checks a change of weights or a scale-down by the controller, and records those of others."""
@@ -45,8 +40,6 @@ class TrafficCheck:
                 found = routing.find_problem(change, partial(check, change)) if change.author.is_in_charge else ""
                 facts.require(not found, rule, found)
             self._note_taken(change)
-        elif change.plural == "rollouts" and get_in(change.before, "spec", "replicas") == 0:
-            self._scaled_from_zero_at = facts.clock.now
         elif change.plural == "replicasets":
             self._note_size(change)
             if change.author.is_in_charge and size(change.after) < size(change.before):
@@ -147,7 +140,7 @@ class TrafficCheck:
             is_excused = (
                 facts.excused(Excuse.REROUTED, routing.is_rerouted)
                 or facts.excused(Excuse.STALE_ROUTING, routing.has_unseen_changes(write))
-                or facts.excused(Excuse.FEW_PODS, facts.clock.now < self._scaled_from_zero_at + _USUAL_PROXY_LAG)
+                or facts.excused(Excuse.FEW_PODS, facts.is_just_scaled_from_zero)
                 or facts.excused(Excuse.CLOCKS, facts.record.clock_spread >= 0.5)
             )
             found = "" if is_excused else undrained
