@@ -170,8 +170,11 @@ class _EnqueueListener:
     def rollout_added(self, rollout: Rollout) -> None:
         """Does nothing: a check is of the objects that were there when it began."""
 
+    def measured(self, run: ObjectMeta) -> None:
+        """Does nothing: a check sends no notifications."""
+
     def removed(self, kind: Kind, metadata: ObjectMeta) -> None:
-        """Does nothing, for the same reason."""
+        """Does nothing, since a check plans each object once."""
 
 
 def _new_spec_problem(before: Rollout, after: Rollout, validation: Validation) -> str:
