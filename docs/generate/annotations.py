@@ -61,8 +61,8 @@ _RECORDS = {
     "standing": (
         "Revision",
         """JSON: the `revision` that it is about, its `outcome` (`updating`, `promoted` or `rejected`), the `attempt`,
-        and the stable revision that it `replaces`. [A lost status](../recovery.md#a-lost-status) is rebuilt from
-        it.""",
+        and the stable revision that it `replaces`. For a canary without a router, `hasAllPods` may stand for
+        `promoted` until the next update. [A lost status](../recovery.md#a-lost-status) is rebuilt from it.""",
     ),
     "journal": ("Revision", "What has happened to its updates, for [`rollwise history`](../history.md)."),
     "started-revision": ("Revision", "The revision number under which Rollwise began the update to it."),
