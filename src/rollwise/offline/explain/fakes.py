@@ -1,7 +1,6 @@
 """Fakes that the planner is given in place of objects that the controller may read, but the user may not."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 
 from msgspec import structs
@@ -33,7 +32,7 @@ def with_recorded_traffic(snapshot: Snapshot) -> Snapshot | None:
         plugins={_ROUTER: {}}, managed_routes=routing.managed_routes, max_traffic_weight=routing.max_traffic_weight
     )
     strategy = structs.replace(rollout.spec.strategy, canary=structs.replace(canary, traffic_routing=fake_routing))
-    return replace(
+    return structs.replace(
         snapshot,
         rollout=structs.replace(rollout, spec=structs.replace(rollout.spec, strategy=strategy)),
         router_plugins={_ROUTER: partial(_RecordedWeightsRouter, rollout.status.canary.weights)},
