@@ -2,6 +2,7 @@
 
 import pytest
 
+from rollwise.api.kinds import REPLICA_SET, ROLLOUT
 from tests.support.cluster import RESOURCE_QUOTA, until
 from tests.support.controller import blue_green, canary
 from tests.support.permissions import authorize, without
@@ -14,6 +15,18 @@ def limit(kube, resource, most):
     else:
         kube.create(RESOURCE_QUOTA, {"metadata": {"name": "limit"}, "spec": {"hard": hard}})
     until(lambda: kube.get(RESOURCE_QUOTA, "limit")["status"].get("hard") == hard, "the quota to take effect")
+
+
+@pytest.mark.parametrize("text", ["a > b & c", "two\u2028lines\b", 'say "\\"'])
+def test_no_text_in_an_annotation_gets_its_change_refused(kube, app, text):
+    app.deploy(replicas=1)
+    for cause in (text, "another"):
+        kube.patch(ROLLOUT, "web", {"metadata": {"annotations": {"example.com/cause": cause}}})
+        until(lambda: causes(kube) == [cause], "the ReplicaSet to get the annotation")  # noqa: B023
+
+
+def causes(kube):
+    return [rs["metadata"]["annotations"].get("example.com/cause") for rs in kube.list(REPLICA_SET)]
 
 
 @pytest.mark.parametrize("resource", ["pods", "count/replicasets.apps"])

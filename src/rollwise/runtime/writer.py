@@ -5,6 +5,7 @@ other error is passed on, and becomes a refusal: see the top of `plan/reconcile/
 """
 
 import logging
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 # A JSON patch whose test fails is answered with 422.
 _MAYBE_STALE = (404, 409, 422)
 _ANNOTATIONS = "/metadata/annotations/"
+_MAY_BE_ESCAPED = re.compile(r"[<>&]|[^ -~]")
 
 
 class Stale(Exception):
@@ -35,12 +37,16 @@ class Stale(Exception):
 def _annotation_tests(operations: list[Json], seen: ObjectMeta) -> Iterator[Json]:
     """Yields a test that each annotation to be changed is as it was seen, since no generation counts annotations.
 
-    For the API server, a test for null holds where there is no such key.
+    For the API server, a test for null holds where there is no such key. It compares strings as they are encoded, so
+    a value that Go may escape otherwise than we do goes untested. Only free text is such a value, and never a mark
+    that a decision reads.
     """
     for operation in operations:
         if (path := operation["path"]).startswith(_ANNOTATIONS):
             key = path.removeprefix(_ANNOTATIONS).replace("~1", "/").replace("~0", "~")
-            yield {"op": "test", "path": path, "value": seen.annotations.get(key)}
+            value = seen.annotations.get(key)
+            if value is None or not _MAY_BE_ESCAPED.search(value):
+                yield {"op": "test", "path": path, "value": value}
 
 
 class Writer:
