@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-import msgspec
-
 from rollwise.api import kinds
 from rollwise.api.meta import ObjectMeta
 from rollwise.api.tracked_config import CONFIG_KINDS, ConfigRef, copy_name, source_name
@@ -14,7 +12,7 @@ from rollwise.kube.cache import same_version
 from rollwise.kube.client import Client
 from rollwise.kube.errors import ApiError
 from rollwise.kube.resources import key_of
-from rollwise.plan.reconcile.alterations import unkept_fields
+from rollwise.plan.reconcile.alterations import unkept_in_response
 from rollwise.plan.writes import Verb, Write
 from rollwise.runtime.caches import Caches
 from rollwise.runtime.writer import Stale
@@ -57,7 +55,7 @@ class CopyWriter:
         self._tracker.remember(copy.kind, created)
         checks = {"data": created.digest == source.digest, "immutable": created.is_immutable}
         altered = (field for field, is_kept in checks.items() if not is_kept)
-        return *unkept_fields(write, msgspec.json.decode(response)), *altered
+        return *unkept_in_response(write, response), *altered
 
     async def _adopt(self, write: Write, copy: ConfigRef) -> tuple[str, ...]:
         """Makes the Rollout a copy's owner, unless it has gone. The garbage collector would then take the copy."""
@@ -67,7 +65,7 @@ class CopyWriter:
         patch = {"metadata": _body_of(write)["metadata"] | {"resourceVersion": write.seen.resource_version}}
         response = await self._client.patch(write.kind, *key_of(write.seen), patch)
         self._tracker.remember(copy.kind, decode_with_content(response)[0])
-        return unkept_fields(write, msgspec.json.decode(response))
+        return unkept_in_response(write, response)
 
     async def _delete(self, write: Write, copy: ConfigRef) -> tuple[str, ...]:
         seen, informer = write.seen, self._tracker.informer(copy.kind)

@@ -58,9 +58,7 @@ def _canary_target(
         return _weighted_canary_target(state, spec, selector, sizes, weight)
     new, is_aborted = state.new, state.status.abort
     is_wanted = sizes[new.name] and not is_aborted
-    # A revision that is tried again must not get back the share that a proxy is still sending for its last attempt.
-    is_draining = _others_are_draining(state) or (state.is_updating and drain.former_weight(state, new))
-    if is_wanted and (state.selected_by(selector) is new or (new.available and not is_draining)):
+    if is_wanted and (state.selected_by(selector) is new or (new.available and not _any_is_draining(state))):
         return _target(state, selector, new, sizes, 1)
     # An abort does not wait: with readiness gates, stable pods may become ready only once this Service selects them.
     return _target(state, selector, state.stable or new, sizes, 0 if is_aborted and state.routers else 1)
@@ -103,6 +101,11 @@ def _ping_pong(spec: CanaryStrategy, status: RolloutStatus) -> tuple[str, str]:
         return "", ""
     ping, pong = spec.ping_pong.ping_service, spec.ping_pong.pong_service
     return (ping, pong) if status.canary.stable_ping_pong == "ping" else (pong, ping)
+
+
+def _any_is_draining(state: RolloutState) -> bool:
+    """Tells whether a proxy may still be sending a former canary's share, or that of this one's last attempt."""
+    return _others_are_draining(state) or (state.is_updating and bool(drain.former_weight(state, state.new)))
 
 
 def _others_are_draining(state: RolloutState) -> bool:
