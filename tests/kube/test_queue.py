@@ -321,3 +321,40 @@ async def test_waiting_for_the_rate_limit_does_not_count_against_a_requests_time
             await limiter.wait()
             await limiter.wait()
     assert clock() == pytest.approx(10)
+
+
+@on_virtual_time
+async def test_a_key_that_can_wait_runs_within_a_moment_however_often_it_is_put_off():
+    queue, began = WorkQueue(), clock()
+    for _ in range(3):
+        queue.add_soon("web")
+        assert await work_off(queue, within=0.05) == []
+    assert await queue.get() == "web"
+    assert clock() - began == pytest.approx(0.25)
+
+
+@on_virtual_time
+async def test_a_run_that_begins_anyway_serves_a_key_that_was_put_off():
+    queue = WorkQueue()
+    queue.add_soon("web")
+    queue.add("web")
+    assert await work_off(queue, within=60) == ["web"]
+
+
+@on_virtual_time
+async def test_a_key_that_is_put_off_while_it_runs_is_not_lost():
+    queue = WorkQueue()
+    queue.add("web")
+    await queue.get()
+    queue.add_soon("web")
+    queue.cancel_timers("web")
+    queue.done("web")
+    assert await work_off(queue, within=60) == ["web"]
+
+
+@on_virtual_time
+async def test_no_key_is_put_off_for_more_than_five_seconds():
+    queue = WorkQueue()
+    for number in range(1000):
+        queue.add_soon(number)
+    assert len(await work_off(queue, within=5.01)) == 1000

@@ -1,12 +1,13 @@
 """What the controller does for one Rollout while it has many, at the default `--qps`. The time is virtual."""
 
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 
 from rollwise.api.kinds import ANALYSIS_RUN, ROLLOUT
 from rollwise.api.names import HASH_LABEL, INSTANCE_LABEL
-from rollwise.controllers.rollout.status_debouncer import LONGEST_SECONDS
+from rollwise.controllers.rollout import reconciler
 from rollwise.kube.client import Client
 from rollwise.offline import process
 from rollwise.offline.clock import Clock
@@ -36,7 +37,10 @@ class Passing(FakeProviders):
 class Fleet:
     def __init__(self):
         self.clock, self.errors, self.processes, self.pod_seconds = Clock(), [], [], 1
-        self.cluster = Cluster(self.clock, reaction_time=lambda: 0.01, start_delay=lambda: self.pod_seconds)
+        self.reaction_time = lambda: 0.01
+        self.cluster = Cluster(
+            self.clock, reaction_time=lambda: self.reaction_time(), start_delay=lambda: self.pod_seconds
+        )
         self.store = self.cluster.store
 
     def start(self, election=None):
@@ -332,9 +336,7 @@ def test_a_first_deploy_takes_four_writes(fleet):
     assert fleet.writes_since(0) == 4
 
 
-@pytest.mark.parametrize(
-    ("names", "within"), [(WAVE[:1], 0.5), (WAVE, LONGEST_SECONDS + 1)], ids=["alone", "in a wave"]
-)
+@pytest.mark.parametrize(("names", "within"), [(WAVE[:1], 0.75), (WAVE, 6)], ids=["alone", "in a wave"])
 def test_counts_are_stored_even_if_no_decision_follows(fleet, names, within):
     fleet.create(names)
     fleet.settle(names)
@@ -350,3 +352,33 @@ def test_counts_are_stored_even_if_no_decision_follows(fleet, names, within):
         )
 
     assert fleet.seconds_until(are_counted) < within
+
+
+def test_a_wave_is_not_planned_for_each_pod_that_comes_or_goes(fleet, monkeypatch):
+    fleet.create(WAVE)
+    fleet.settle(WAVE)
+    plans, plan = [], reconciler.plan_rollout
+    monkeypatch.setattr(reconciler, "plan_rollout", lambda *arguments: plans.append(0) or plan(*arguments))
+    fleet.reaction_time, fleet.pod_seconds = cycle([0.1, 0.6, 0.3]).__next__, 0.2
+    fleet.update(WAVE)
+    fleet.settle(WAVE)
+
+    assert len(plans) / len(WAVE) < 12
+
+
+@pytest.mark.parametrize(("available", "within"), [(1, 0.1), (2, 0.5)], ids=["lost: at once", "gained: soon"])
+def test_a_replica_set_that_is_never_resized_hides_no_change_to_another(fleet, available, within):
+    def set_status(rs, **counts):
+        fleet.store.patch("replicasets", rs["metadata"]["name"], {"status": counts})
+
+    fleet.pause_probe()
+    fleet.clock.run(5)
+    fleet.reaction_time = lambda: 1000
+    stuck, other = fleet.store.all("replicasets")
+    set_status(stuck, replicas=3)
+    set_status(other, availableReplicas=3 - available)
+    fleet.clock.run(5)
+    set_status(other, availableReplicas=available)
+
+    assert fleet.status("probe")["availableReplicas"] == 5 - available
+    assert fleet.seconds_until(lambda: fleet.status("probe")["availableReplicas"] == 2 + available) < within

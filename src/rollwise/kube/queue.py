@@ -23,6 +23,13 @@ K = TypeVar("K", bound=Hashable)
 
 FIRST_RETRY = 0.05
 LONGEST_RETRY = 10.0
+_PUT_OFF_SECONDS_EACH = 0.25
+_LONGEST_PUT_OFF = 5.0
+
+
+def seconds_to_put_off(others: int) -> float:
+    """Returns how long work that can wait does so: 0.25 s if it is alone, and up to 5 s if much else waits too."""
+    return min(_LONGEST_PUT_OFF, _PUT_OFF_SECONDS_EACH * (others + 1))
 
 
 class QueueObserver(Protocol):
@@ -63,6 +70,8 @@ class WorkQueue(Generic[K]):
         self._in_work: dict[K, Work] = {}
         self._wakeup = asyncio.Event()
         self._timers: dict[tuple[K, Priority], asyncio.TimerHandle] = {}
+        self._put_off: dict[K, asyncio.TimerHandle] = {}
+        """The timers of `add_soon`. They outlast a run that is under way, since that may miss the change."""
         self._last_retry: dict[K, float] = {}
         self._observer = observer
         if observer:
@@ -86,6 +95,12 @@ class WorkQueue(Generic[K]):
         self._wakeup.set()
         if present is None and self._observer:
             self._observer.added()
+
+    def add_soon(self, key: K) -> None:
+        """Adds the key after `seconds_to_put_off`, unless a run of it begins before that. Further calls add no time."""
+        if key not in self._put_off:
+            seconds = seconds_to_put_off(len(self._put_off))
+            self._put_off[key] = asyncio.get_running_loop().call_later(seconds, self._add_put_off, key)
 
     def add_after(self, key: K, seconds: float, priority: Priority = Priority.CHANGE) -> None:
         """Sets the key's timer of that priority, unless that is set to fire earlier.
@@ -122,6 +137,8 @@ class WorkQueue(Generic[K]):
         self._buckets[priority].move_to_end(namespace)
         key = next(iter(self._buckets[priority][namespace]))
         added_at = self._remove(key)
+        if timer := self._put_off.pop(key, None):
+            timer.cancel()
         self._in_work[key] = Work(priority, on_stall=self._wakeup.set)
         if self._observer:
             self._observer.started(_now() - added_at)
@@ -160,9 +177,9 @@ class WorkQueue(Generic[K]):
 
     def close(self) -> None:
         """Drops all timers, back-offs and waiting keys. The queue can be filled again."""
-        for timer in self._timers.values():
+        for timer in (*self._timers.values(), *self._put_off.values()):
             timer.cancel()
-        for state in (self._timers, self._last_retry, self._waiting):
+        for state in (self._timers, self._put_off, self._last_retry, self._waiting):
             state.clear()
         for by_namespace in self._buckets.values():
             by_namespace.clear()
@@ -214,6 +231,10 @@ class WorkQueue(Generic[K]):
     def _timer_fired(self, key: K, priority: Priority) -> None:
         del self._timers[key, priority]
         self.add(key, priority)
+
+    def _add_put_off(self, key: K) -> None:
+        del self._put_off[key]
+        self.add(key)
 
 
 def _now() -> float:

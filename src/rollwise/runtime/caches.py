@@ -71,6 +71,9 @@ class Listener(Protocol):
     def enqueue(self, kind: Kind, key: Key, priority: Priority = Priority.CHANGE) -> None:
         """Has an object reconciled."""
 
+    def enqueue_soon(self, rollout: Key) -> None:
+        """Has a Rollout reconciled at its next change, or within a few seconds if none comes."""
+
     def unreadable(self, kind: Kind, identity: Identity, why: str) -> None:
         """Is called when an object cannot be decoded, once for each new reason."""
 
@@ -334,6 +337,9 @@ class Caches:
         if isinstance(new, Rollout) and new.spec.workload_ref and (wanted := workload_kind(new.spec.workload_ref)):
             self.workloads(wanted)
         if not self.listener or handlers.is_irrelevant_change(old, new):
+            return
+        if owner := handlers.owner_that_can_wait(self, old, new):
+            self.listener.enqueue_soon(owner)
             return
         if isinstance(old, Rollout) and isinstance(new, Rollout) and priority.is_command(old, new):
             self.listener.enqueue(kind, key_of(new.metadata), Priority.URGENT)

@@ -19,7 +19,6 @@ from rollwise.kube.cache import Indexes
 from rollwise.kube.informer import Informer
 from rollwise.kube.resources import Key
 from rollwise.plan.analysis.phases import RUNNING
-from rollwise.plan.rollout.groups import MemberStatus
 
 ObjectRef = tuple[Kind, Key]
 """An object to reconcile."""
@@ -35,6 +34,7 @@ class IndexedCaches(Protocol):
 
     rollouts: Informer[Rollout]
     experiments: Informer[Experiment]
+    replica_sets: Informer[ReplicaSet]
 
 
 def affected_by_change(caches: IndexedCaches, kind: Kind, old: Any, new: Any) -> Iterator[ObjectRef]:
@@ -94,6 +94,8 @@ def _affected_peers(caches: IndexedCaches, old: object, new: object) -> Iterator
 
 
 def _as_peers_see(rollout: Rollout) -> object:
+    from rollwise.plan.rollout.groups import MemberStatus
+
     return [*_by_group(rollout)], MemberStatus.of(rollout), token_of(rollout, None), predecessors_of(rollout)
 
 
@@ -114,6 +116,38 @@ def is_irrelevant_change(old: object, new: object) -> bool:
     status = structs.replace(new.status, observed_generation=old.status.observed_generation)
     is_same = (metadata, new.spec, status) == (old.metadata, old.spec, old.status)
     return is_same and owner is not None and owner.kind == kinds.ROLLOUT.kind
+
+
+def owner_that_can_wait(caches: IndexedCaches, old: object, new: object) -> Key | None:
+    """Returns the Rollout of a changed ReplicaSet, if another change is about to follow and one plan can take in both.
+
+    That is so while Kubernetes has pods of the Rollout to create or delete, and when pods have only been created.
+    Nothing waits in an abort, or if the change takes pods out of service, reports a failure or affects ownership.
+    """
+    if not (isinstance(old, ReplicaSet) and isinstance(new, ReplicaSet)) or (owner := new.metadata.controller) is None:
+        return None
+    key = new.metadata.namespace, owner.name
+    rollout = caches.rollouts.get(*key)
+    if rollout is None or rollout.metadata.uid != owner.uid or rollout.status.abort:
+        return None
+    if new.status.conditions or _serving(new) < _serving(old) or _ownership(new.metadata) != _ownership(old.metadata):
+        return None
+    has_only_created = new.status.replicas > old.status.replicas and _serving(new) == _serving(old)
+    owned = caches.replica_sets.indexed("owner", (new.metadata.namespace, owner.uid))
+    return key if has_only_created or any(map(_is_being_resized, owned)) else None
+
+
+def _serving(rs: ReplicaSet) -> int:
+    """Returns how many of its pods are available and are to stay."""
+    return min(rs.status.available_replicas, rs.spec.replicas)
+
+
+def _ownership(metadata: ObjectMeta) -> object:
+    return metadata.uid, metadata.labels, metadata.owner_references, metadata.deletion_timestamp
+
+
+def _is_being_resized(rs: ReplicaSet) -> bool:
+    return rs.status.replicas != rs.spec.replicas and not rs.status.conditions
 
 
 def orphans_for(replica_sets: Informer[ReplicaSet], rollout: Rollout) -> list[ReplicaSet]:

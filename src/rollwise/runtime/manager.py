@@ -199,6 +199,10 @@ class Term:
         if kind is kinds.ROLLOUT and self._context.notifier:
             self._context.notifier.rollout_changed(key)
 
+    def enqueue_soon(self, rollout: Key) -> None:
+        """Adds a Rollout to its queue after a short delay, unless it is reconciled before that."""
+        self._queues[kinds.ROLLOUT].add_soon(rollout)
+
     def unreadable(self, kind: Kind, identity: Identity, why: str) -> None:
         """Records a warning Event on an object that cannot be decoded."""
         metadata = ObjectMeta(name=identity.name, namespace=identity.namespace, uid=identity.uid)

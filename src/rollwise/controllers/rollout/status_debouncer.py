@@ -6,10 +6,8 @@ A lone update's counts are a moment late. The more updates there are, the longer
 
 import asyncio
 
+from rollwise.kube.queue import seconds_to_put_off
 from rollwise.kube.resources import Key
-
-SECONDS_PER_REPORT = 0.25
-LONGEST_SECONDS = 5.0
 
 
 class StatusDebouncer:
@@ -24,8 +22,7 @@ class StatusDebouncer:
         The time runs from the first call since `drop`, so that pods which keep changing cannot put it off.
         """
         now = asyncio.get_running_loop().time()
-        delay = min(LONGEST_SECONDS, SECONDS_PER_REPORT * (len(self._due) + 1))
-        return max(0, self._due.setdefault(key, now + delay) - now)
+        return max(0, self._due.setdefault(key, now + seconds_to_put_off(len(self._due))) - now)
 
     def drop(self, key: Key) -> None:
         """Notes that the Rollout has no status that is held back."""

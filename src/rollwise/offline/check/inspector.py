@@ -164,6 +164,9 @@ class _EnqueueListener:
         self.next.set()
         self.next = asyncio.Event()
 
+    def enqueue_soon(self, rollout: Key) -> None:
+        """Does nothing: only ReplicaSets lead to it."""
+
     def unreadable(self, kind: Kind, identity: Identity, why: str) -> None:
         """Does nothing: the informer has logged it."""
 
