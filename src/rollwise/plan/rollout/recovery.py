@@ -20,7 +20,7 @@ from rollwise.plan.rollout.snapshot import Snapshot
 from rollwise.plan.rollout.traffic.routers import RouterState, Side
 from rollwise.plan.rollout.workloads.driver import WorkloadDriver
 from rollwise.plan.rollout.workloads.marks import UpdateOutcome
-from rollwise.plan.rollout.workloads.revision import Revision
+from rollwise.plan.rollout.workloads.revision import Revision, runs_alone
 from rollwise.plan.writes import Event
 
 
@@ -36,8 +36,7 @@ def recover_status(snapshot: Snapshot, rollout: Rollout, driver: WorkloadDriver,
         return status
     latest = max(revisions, key=lambda revision: (revision.number, revision.name))
     update = latest.standing
-    is_alone = not any(revision.desired for revision in revisions if revision is not latest)
-    if update and (update.outcome is UpdateOutcome.PROMOTED or (update.has_all_pods and is_alone)):
+    if update and (update.outcome is UpdateOutcome.PROMOTED or (update.has_all_pods and runs_alone(latest, revisions))):
         update, stable = None, latest.pod_hash
     else:
         known = (update and update.replaces) or driver.serving_hash()

@@ -23,7 +23,7 @@ from rollwise.api.rollout import CanaryStrategy
 from rollwise.plan.rollout.draft import RolloutDraft
 from rollwise.plan.rollout.state import RolloutState
 from rollwise.plan.rollout.workloads.marks import STANDING, Marks, Standing, UpdateOutcome
-from rollwise.plan.rollout.workloads.revision import Revision
+from rollwise.plan.rollout.workloads.revision import Revision, runs_alone
 from rollwise.plan.writes import AnnotationChanges
 
 _ASPECT = "the standing"
@@ -159,7 +159,7 @@ def _waits_only_for_pods(state: RolloutState, size: int) -> bool:
     if canary is None or canary.traffic_routing or canary.analysis or state.progress or state.spec.rollback_window:
         return False
     has_passed = state.is_updating and (status.current_step_index or 0) >= len(canary.steps)
-    is_alone = not any(other.desired for other in state.revisions.values() if other is not new)
+    is_alone = runs_alone(new, state.revisions.values())
     progressing = status.condition("Progressing")
     is_stopped = status.abort or state.holds or (progressing and progressing.status == "False")
     is_serving = size >= state.replicas and new.available > 0 and not new.is_promoted_by_workload

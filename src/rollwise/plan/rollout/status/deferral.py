@@ -21,6 +21,7 @@ from rollwise.api.command_record import record_in_status
 from rollwise.api.status import RolloutStatus
 from rollwise.plan.rollout.snapshot import Plan
 from rollwise.plan.rollout.state import RolloutState
+from rollwise.plan.rollout.workloads.revision import runs_alone
 from rollwise.plan.writes import UPDATE_STATUS, Event, RouterWrite, Verb, Write
 
 _COUNTS = ("replicas", "updated_replicas", "hpa_replicas", "ready_replicas", "available_replicas")
@@ -75,7 +76,7 @@ def _only_old_pods_remain(state: RolloutState) -> bool:
     canary = state.spec.strategy.canary
     if canary is None or canary.traffic_routing or canary.analysis or state.spec.service_names:
         return False
-    has_all_pods = state.new.available >= state.replicas and not any(old.desired for old in state.old)
+    has_all_pods = state.new.available >= state.replicas and runs_alone(state.new, state.revisions.values())
     return has_all_pods and any(old.current for old in state.old) and not state.new.pods
 
 

@@ -100,6 +100,11 @@ def available_pods(revision: Revision | None) -> int:
     return revision.available if revision else 0
 
 
+def runs_alone(revision: Revision, revisions: Iterable[Revision]) -> bool:
+    """Tells whether no other revision is asked for pods."""
+    return not any(other.desired for other in revisions if other is not revision)
+
+
 def oldest_first(revisions: Iterable[Revision]) -> list[Revision]:
     """Sorts revisions by when they were created."""
     return sorted(revisions, key=lambda revision: (revision.created_at, revision.number))
