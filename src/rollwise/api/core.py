@@ -7,8 +7,8 @@ from msgspec import Raw, field
 from msgspec.structs import replace
 
 from rollwise.api.decoding import decode, detach_template
-from rollwise.api.meta import LabelSelector, ObjectMeta
-from rollwise.api.names import EXPERIMENT_TEMPLATE, HASH_LABEL, LAST_APPLIED, MANAGED_BY, REVISION
+from rollwise.api.meta import LabelSelector, ObjectMeta, shrink
+from rollwise.api.names import EXPERIMENT_TEMPLATE, HASH_LABEL, MANAGED_BY, REVISION
 from rollwise.api.values import parse_int
 from rollwise.api.wire import NO_TEMPLATE, ApiStruct, ApiStructWithTimes, Time
 
@@ -192,7 +192,7 @@ _WORKLOAD = msgspec.json.Decoder(_StoredWorkload)
 def decode_replica_set(data: bytes | Raw) -> ReplicaSet:
     """Decodes a ReplicaSet, without the copy of it that `kubectl apply` keeps in an annotation."""
     replica_set = decode(_REPLICA_SET, data)
-    replica_set.metadata.annotations.pop(LAST_APPLIED, None)
+    shrink(replica_set.metadata)
     return replace(replica_set, spec=replace(replica_set.spec, template=detach_template(replica_set.spec.template)))
 
 
@@ -207,14 +207,14 @@ def decode_service(data: bytes | Raw) -> Service:
 def decode_pod(data: bytes | Raw) -> Pod:
     """Decodes a pod, and keeps its JSON in `raw`."""
     pod = decode(_POD, data)
-    pod.metadata.annotations.pop(LAST_APPLIED, None)
+    shrink(pod.metadata)
     return replace(pod, raw=Raw(bytes(data)))
 
 
 def decode_workload(data: bytes | Raw) -> Workload:
     """Decodes a Deployment, a ReplicaSet or a PodTemplate."""
     stored = decode(_WORKLOAD, data)
-    stored.metadata.annotations.pop(LAST_APPLIED, None)
+    shrink(stored.metadata)
     spec = stored.spec
     template = detach_template(spec.template or stored.template)
     return Workload(metadata=stored.metadata, replicas=spec.replicas, selector=spec.selector, template=template)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rollwise.api.decoding import FieldDecodeError, UnreadField, decode_readable
 from rollwise.api.kinds import Kind
 from rollwise.api.names import LAST_APPLIED
-from rollwise.api.wire import ApiStruct, StrictStruct, Time, clamp_time, required
+from rollwise.api.wire import ApiStruct, StrictStruct, Time, clamp_time, required, share_texts
 
 
 class OwnerReference(ApiStruct, frozen=True, kw_only=True):
@@ -58,6 +58,14 @@ class ObjectMeta(ApiStruct, frozen=True, kw_only=True):
             if owner.controller:
                 return owner
         return None
+
+
+def shrink(decoded: ObjectMeta) -> None:
+    """Drops the copy of the object that `kubectl apply` keeps in an annotation, and shares the strings that recur."""
+    decoded.annotations.pop(LAST_APPLIED, None)
+    share_texts(decoded, "namespace")
+    for owner in decoded.owner_references:
+        share_texts(owner, "api_version", "kind")
 
 
 class PodMetadata(StrictStruct, frozen=True, kw_only=True):
@@ -156,7 +164,7 @@ def decode_resource(decoder: msgspec.json.Decoder[R], data: bytes | Raw, *, limi
     With `limited`, the lists and maps of its spec are cut to the limits of `decoding`.
     """
     resource, unread = decode_readable(decoder, data, limited="spec" if limited else "")
-    resource.metadata.annotations.pop(LAST_APPLIED, None)
+    shrink(resource.metadata)
     for part in unread:
         if part.path[0] == "metadata":
             raise FieldDecodeError(part)

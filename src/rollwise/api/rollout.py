@@ -10,7 +10,16 @@ from rollwise.api.meta import LabelSelector, PodMetadata, Resource, decode_resou
 from rollwise.api.routing import TrafficRouting, within_limit
 from rollwise.api.status import RolloutStatus
 from rollwise.api.steps import CanaryStep
-from rollwise.api.wire import NO_TEMPLATE, ApiStruct, ApiStructWithTimes, Int32, StrictStruct, Time, required
+from rollwise.api.wire import (
+    NO_TEMPLATE,
+    ApiStruct,
+    ApiStructWithTimes,
+    Int32,
+    StrictStruct,
+    Time,
+    required,
+    share_texts,
+)
 
 
 class RequiredAntiAffinity(StrictStruct, frozen=True, kw_only=True):
@@ -236,6 +245,9 @@ _ROLLOUT = msgspec.json.Decoder(Rollout)
 def decode_rollout(data: bytes | Raw) -> Rollout:
     """Decodes a Rollout. What is unreadable or past a limit in its spec is left out, and named in `unread`."""
     rollout = decode_resource(_ROLLOUT, data, limited=True)
+    share_texts(rollout.status, "phase")
+    for condition in rollout.status.conditions:
+        share_texts(condition, "type", "status", "reason", "message")
     rollout = replace(rollout, spec=replace(rollout.spec, template=detach_template(rollout.spec.template)))
     canary = rollout.spec.strategy.canary
     if canary is None or canary.traffic_routing is None:

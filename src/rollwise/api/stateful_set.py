@@ -8,8 +8,8 @@ from msgspec import Raw, field
 
 from rollwise.api.core import Workload, decode_workload
 from rollwise.api.decoding import decode, detach_template
-from rollwise.api.meta import ObjectMeta, format_time, parse_time
-from rollwise.api.names import LAST_APPLIED, MANAGED_BY
+from rollwise.api.meta import ObjectMeta, format_time, parse_time, shrink
+from rollwise.api.names import MANAGED_BY
 from rollwise.api.values import parse_int, scaled_value
 from rollwise.api.wire import NO_TEMPLATE, ApiStruct
 
@@ -200,6 +200,6 @@ def decode_stateful_set(data: bytes | Raw) -> StatefulSet:
 def decode_controller_revision(data: bytes | Raw) -> ControllerRevision:
     """Decodes a StatefulSet's ControllerRevision. Raises FieldDecodeError."""
     revision = decode(_REVISION, data)
-    revision.metadata.annotations.pop(LAST_APPLIED, None)
+    shrink(revision.metadata)
     spec = _RevisionSpec(template=detach_template(revision.data.spec.template))
     return msgspec.structs.replace(revision, data=_RevisionData(spec=spec))

@@ -4,7 +4,7 @@ A field that holds its default is left out of the JSON, unless it is declared wi
 """
 
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, TypeVar, cast
 
 from msgspec import Meta, Raw, Struct, field, structs
@@ -27,6 +27,7 @@ _EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 _USUAL_YEARS = range(_EARLIEST.year + 1, _LATEST.year - 1)
 """The years that are within both limits in any time zone."""
+_LONGEST_SHARED = 63
 
 
 def clamp_time(time: datetime) -> datetime:
@@ -54,6 +55,18 @@ class ApiStructWithTimes(ApiStruct, frozen=True):
 @cache
 def _time_fields(cls: type) -> tuple[str, ...]:
     return tuple(member.name for member in structs.fields(cls) if member.type in (Time, Time | None))
+
+
+def share_texts(decoded: ApiStruct, *fields: str) -> None:
+    """Replaces these fields' short strings with equal ones that other objects hold, since thousands have the same."""
+    for name in fields:
+        if len(text := getattr(decoded, name)) <= _LONGEST_SHARED:
+            structs.force_setattr(decoded, name, _first_equal(text))
+
+
+@lru_cache(maxsize=1024)  # Python 3.12 never frees what `sys.intern` is given.
+def _first_equal(text: str) -> str:
+    return text
 
 
 class RequiredDefault(Struct, frozen=True):

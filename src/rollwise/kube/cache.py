@@ -5,6 +5,7 @@ run ahead of them. Say that the watch is at version 10 and our patch returns ver
 versions 11 to 13 of that object are then dropped.
 """
 
+from bisect import bisect_left, insort
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Generic, TypeVar
 
@@ -31,7 +32,8 @@ class Cache(Generic[T]):
         self.version = ""
         """The resourceVersion that lists and watch events have reached."""
         self._indexers = indexes
-        self._indexes: dict[str, dict[Hashable, set[Key]]] = {name: {} for name in indexes}
+        self._indexes: dict[str, dict[Hashable, list[Key]]] = {name: {} for name in indexes}
+        """The keys are in sorted lists. Most hold one key, for which a set would take three times the memory."""
         self._ahead: dict[Key, str] = {}
         """The versions of the objects that came from our own requests, and that the watch has not reached yet."""
         self._ahead_when_list_began: dict[Key, str] = {}
@@ -41,8 +43,7 @@ class Cache(Generic[T]):
 
     def indexed(self, index: str, value: Hashable) -> list[T]:
         """Lists the objects that have this value in an index, sorted by key."""
-        keys = self._indexes[index].get(value)
-        return [self.objects[key] for key in sorted(keys)] if keys else []
+        return [self.objects[key] for key in self._indexes[index].get(value, ())]
 
     def count(self, index: str, value: Hashable) -> int:
         """Returns how many objects have this value in an index."""
@@ -136,11 +137,11 @@ class Cache(Generic[T]):
             before = set() if old is None else set(values_of(old))
             after = set() if new is None else set(values_of(new))
             for value in before - after:
-                index[value].remove(key)
+                del index[value][bisect_left(index[value], key)]
                 if not index[value]:
                     del index[value]
             for value in after - before:
-                index.setdefault(value, set()).add(key)
+                insort(index.setdefault(value, []), key)
         if new is None:
             self.objects.pop(key, None)
         else:
