@@ -13,7 +13,7 @@ import yaml
 
 from rollwise.api.analysis import Metric
 from rollwise.providers import MetricPlugin, Pending, Reading, Verdict, registry
-from rollwise.providers.registry import GROUP, Providers, type_label
+from rollwise.providers.registry import GROUP, Providers
 from tests.providers.harness import NOW
 
 DOC = (Path(__file__).parents[2] / "docs" / "metric-plugins.md").read_text()
@@ -126,8 +126,8 @@ async def test_a_secret_that_a_plugin_read_is_masked_everywhere(harness):
 
 def test_type_labels_are_those_of_argo_rollouts():
     labels = {"job": "Job", "newRelic": "NewRelic", "skywalking": "skywalking"}
-    assert {field: type_label(metric({field: {}})) for field in labels} == labels
-    assert type_label(metric({"plugin": {"any": {}}})) == "RPCPlugin"
+    assert {field: metric({field: {}}).provider.type_label for field in labels} == labels
+    assert metric({"plugin": {"any": {}}}).provider.type_label == "RPCPlugin"
 
 
 def test_the_registry_loads_no_provider_until_one_is_used():

@@ -8,6 +8,21 @@ from rollwise.api.meta import PodMetadata
 from rollwise.api.wire import Int32, Int64, Opaque, StrictStruct, required
 
 _AGGREGATORS = ["avg", "min", "max", "sum", "last", "percentile", "mean", "l2norm", "area"]
+_LABELS = {
+    "prometheus": "Prometheus",
+    "job": "Job",
+    "kayenta": "Kayenta",
+    "web": "Web",
+    "datadog": "Datadog",
+    "wavefront": "Wavefront",
+    "new_relic": "NewRelic",
+    "cloud_watch": "CloudWatch",
+    "graphite": "Graphite",
+    "influxdb": "Influxdb",
+    "skywalking": "skywalking",
+    "plugin": "RPCPlugin",
+}
+"""Each field of a metric's `provider`, with the name that Argo Rollouts gives that provider."""
 
 
 class Header(StrictStruct, frozen=True, kw_only=True):
@@ -324,3 +339,13 @@ class Provider(StrictStruct, frozen=True, kw_only=True):
     kayenta: KayentaMetric | None = None
     plugin: Opaque = field(default_factory=dict)
     """Settings for one metric plugin, under the plugin's name. `rollwise/compare` is built in."""
+
+    @property
+    def set_field(self) -> str:
+        """Returns the name of the field that is set, or ""."""
+        return next((name for name in _LABELS if getattr(self, name)), "")
+
+    @property
+    def type_label(self) -> str:
+        """Returns the provider's name in messages, and in the label `type` of the controller's own metrics."""
+        return _LABELS.get(self.set_field, "Unknown Provider")

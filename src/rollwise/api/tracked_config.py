@@ -261,6 +261,11 @@ class ConfigUndo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, 
         return msgspec.json.encode(self).decode()
 
 
+def asks_for_config(rollout: ObjectMeta, template: Raw) -> bool:
+    """Tells whether a Rollout's template tracks any source, or the Rollout asks for an undo."""
+    return bool(tracking_of(template).sources) or CONFIG_UNDO in rollout.annotations
+
+
 def requested_undo(rollout: ObjectMeta) -> ConfigUndo | None:
     """Returns the Rollout's undo, or None if it has none that can be read."""
     text = rollout.annotations.get(CONFIG_UNDO)

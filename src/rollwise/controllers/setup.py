@@ -10,7 +10,6 @@ from rollwise.controllers.stateful_set import StatefulSetReconciler
 from rollwise.kube.client import Client
 from rollwise.notifications.watcher import NotificationWatcher
 from rollwise.plugins.extensions import Extensions
-from rollwise.providers.addresses import HostPatterns
 from rollwise.runtime.context import ControllerContext
 from rollwise.runtime.controller import Controller, OnDemand, Reconciler
 from rollwise.runtime.manager import Host, Manager
@@ -25,7 +24,10 @@ def new_manager(
     `tasks` runs the watches, and must outlive the manager. Notifications and AnalysisRuns each get a `--qps` budget of
     their own, so that they never use up what a traffic write needs.
     """
-    HostPatterns((*options.metric_hosts, *options.sigv4_hosts))  # A malformed one is to fail the start.
+    if patterns := (*options.metric_hosts, *options.sigv4_hosts):
+        from rollwise.providers.addresses import HostPatterns
+
+        HostPatterns(patterns)  # A malformed one is to fail the start.
     manager = Manager(client, tasks, options, host)
     if not options.analysis_only:
         manager.set_notifier(NotificationWatcher(manager.context_with_own_budget()))

@@ -28,26 +28,6 @@ PLUGIN_SECONDS = 300
 _SEARCHED_ON_THE_LOOP = 8192
 
 _COMPARE = EntryPoint("rollwise/compare", "rollwise.providers.compare:Compare", GROUP)
-_LABELS = {
-    "prometheus": "Prometheus",
-    "job": "Job",
-    "kayenta": "Kayenta",
-    "web": "Web",
-    "datadog": "Datadog",
-    "wavefront": "Wavefront",
-    "new_relic": "NewRelic",
-    "cloud_watch": "CloudWatch",
-    "graphite": "Graphite",
-    "influxdb": "Influxdb",
-    "skywalking": "skywalking",
-    "plugin": "RPCPlugin",
-}
-"""Each field of a metric's `provider`, with the name that Argo Rollouts gives that provider."""
-
-
-def type_label(metric: Metric) -> str:
-    """Returns the value of the label `type` that the controller's own metrics give this metric."""
-    return _LABELS.get(_field(metric), "Unknown Provider")
 
 
 class Providers:
@@ -73,10 +53,10 @@ class Providers:
 
         The metric's arguments must have been filled in, and none may be a secret.
         """
-        if metric.provider.plugin or (field := _field(metric)) in ("", "job"):
+        if metric.provider.plugin or (field := metric.provider.set_field) in ("", "job"):
             return self.plugin_error(metric, ())
         try:
-            with attribute_errors(f"provider {type_label(metric)}", ()):
+            with attribute_errors(f"provider {metric.provider.type_label}", ()):
                 if check := getattr(_module(field), "check", None):
                     check(getattr(metric.provider, field))
         except ProviderError as error:
@@ -104,7 +84,7 @@ class Providers:
         job of the worker process.
         """
         name = next(iter(context.metric.provider.plugin), None)
-        provider = f"provider {type_label(context.metric)}" if name is None else f'metric plugin "{name}"'
+        provider = f"provider {context.metric.provider.type_label}" if name is None else f'metric plugin "{name}"'
         result: Outcome | UnparsedResponse | ProviderError
         try:
             with attribute_errors(provider, context.secrets):
@@ -147,11 +127,6 @@ class Providers:
         return plugin
 
 
-def _field(metric: Metric) -> str:
-    """Returns the name of the field under `provider` that the metric sets, or ""."""
-    return next((field for field in _LABELS if getattr(metric.provider, field)), "")
-
-
 def _conditions(context: Context) -> Conditions | None:
     """Returns the metric's conditions, or None if the caller wants the Reading itself."""
     if not isinstance(context, RunContext) or context.evaluate_conditions is None:
@@ -161,7 +136,7 @@ def _conditions(context: Context) -> Conditions | None:
 
 async def _built_in(context: Context) -> Outcome | UnparsedResponse:
     """Measures with a built-in provider."""
-    field = _field(context.metric)
+    field = context.metric.provider.set_field
     outcome: Outcome | UnparsedResponse = await _module(field).measure(getattr(context.metric.provider, field), context)
     return outcome
 

@@ -5,15 +5,15 @@ import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from rollwise.api import kinds
 from rollwise.api.core import decode_pod
 from rollwise.api.rollout import Rollout
+from rollwise.api.tracked_config import asks_for_config, recorded_copies
 from rollwise.controllers.orphans import has_left_an_update
-from rollwise.controllers.rollout.config.tracker import ConfigTracker
-from rollwise.controllers.rollout.config.writer import CopyWriter
 from rollwise.controllers.rollout.freezes import FreezeWatcher
 from rollwise.controllers.rollout.live_reads import LiveReads, is_untouched
 from rollwise.controllers.rollout.snapshot import RolloutReads
@@ -32,6 +32,7 @@ from rollwise.plan.reconcile.timeouts import WriteTimeout
 from rollwise.plan.release import is_set_abandoned
 from rollwise.plan.rollout.planner import plan_rollout
 from rollwise.plan.rollout.snapshot import LIST_PODS, Plan, Snapshot
+from rollwise.plan.validation import with_effective_template
 from rollwise.plan.wait import Awaited
 from rollwise.plan.writes import UPDATE_STATUS, Event, Refusals, RouterWrite, Verb, Write
 from rollwise.plugins.extensions import Extensions
@@ -41,6 +42,9 @@ from rollwise.runtime.context import ControllerContext
 from rollwise.runtime.controller import ReconcileResult
 from rollwise.runtime.reconciler import CANNOT_RECONCILE, ClusterReconciliation, ObjectReconciler
 from rollwise.runtime.writer import Writer
+
+if TYPE_CHECKING:
+    from rollwise.controllers.rollout.config.tracker import ConfigTracker
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +59,7 @@ class RolloutReconciler(ObjectReconciler[Rollout]):
         super().__init__(context, kinds.ROLLOUT, context.caches.rollouts)
         self._caches, enqueue = context.caches, partial(context.caches.enqueue, kinds.ROLLOUT)
         flags, plugins = context.options.router_flags, extensions.routers
-        namespace = context.reader.namespace if context.options.namespaced else ""
+        self._namespace = namespace = context.reader.namespace if context.options.namespaced else ""
         objects = RouterObjects(context.reader, tasks, namespace, enqueue, home=context.options.namespace)
         versions = ServedVersions(partial(objects.cluster_of, final=False), flags)
         load_balancers = LoadBalancers(context.reader, flags, self._on_check_result)
@@ -63,17 +67,27 @@ class RolloutReconciler(ObjectReconciler[Rollout]):
         self.step_plugins = StepPluginRunner(enqueue, extensions.steps, extensions.external_steps(context))
         self.live_reads = LiveReads(context.client, self._caches)
         self.freezes = FreezeWatcher(context.reader, self._enqueue_updates)
-        self.config = ConfigTracker(context.reader, self._caches, namespace, context.now)
-        self._providers = extensions.providers
+        self._config: ConfigTracker | None = None
+        self._extensions = extensions
         self.debouncer = StatusDebouncer()
         self._warned: dict[Key, tuple[str, ...]] = {}
         has_orphans = partial(has_left_an_update, context.client, self._caches)
         self._claims = ClaimReleaser(objects, context.client, self._caches.rollouts, versions, plugins, has_orphans)
 
+    @property
+    def config(self) -> "ConfigTracker":
+        """The tracker of ConfigMaps and Secrets, which is made for the first Rollout that needs it."""
+        from rollwise.controllers.rollout.config.tracker import ConfigTracker
+
+        if self._config is None:
+            self._config = ConfigTracker(self.context.reader, self._caches, self._namespace, self.context.now)
+        return self._config
+
     async def run_background(self) -> None:
         """Runs the release of routers' objects, the watch of Freezes, plugins' calls and load balancers' checks."""
         self.live_reads.begin_term()
-        self.config.begin_term()
+        if self._config:
+            self._config.begin_term()
         self.debouncer.clear()
         self._warned.clear()
         async with asyncio.TaskGroup() as tasks:
@@ -91,7 +105,8 @@ class RolloutReconciler(ObjectReconciler[Rollout]):
 
     def forget(self, key: Key) -> None:
         self.live_reads.mark_stale(key)
-        self.config.forget(key)
+        if self._config:
+            self._config.forget(key)
         self.debouncer.drop(key)
         self._warned.pop(key, None)
         self.routers.load_balancers.set_checks(key, ())
@@ -108,10 +123,12 @@ class RolloutReconciler(ObjectReconciler[Rollout]):
     async def snapshot(self, rollout: Rollout, reads: RolloutReads, refusals: Refusals) -> Snapshot:
         """Gathers all that the planner reads, except for the pods."""
         snapshot = await self.routers.add_to_snapshot(await reads.snapshot(rollout, refusals))
-        snapshot = await self.config.add_to_snapshot(snapshot, reads)
+        if self._config or _involves_config(snapshot):
+            snapshot = await self.config.add_to_snapshot(snapshot, reads)
+        if snapshot.templates:
+            snapshot = structs.replace(snapshot, inspect_metric=self._extensions.providers.first_error)
         return structs.replace(
             snapshot,
-            inspect_metric=self._providers.first_error,
             default_max_restarts=self.context.options.max_restarts,
             step_plugins=self.step_plugins.installed,
             go_steps=self.step_plugins.external_names,
@@ -184,6 +201,12 @@ class RolloutReconciler(ObjectReconciler[Rollout]):
         self._caches.enqueue(kinds.ROLLOUT, key)
 
 
+def _involves_config(snapshot: Snapshot) -> bool:
+    """Tells whether the Rollout asks for tracked config, or has a revision that was made with it."""
+    rollout = with_effective_template(snapshot.rollout, snapshot.workload)
+    return asks_for_config(rollout.metadata, rollout.spec.template) or any(map(recorded_copies, snapshot.replica_sets))
+
+
 class _RolloutReconciliation(ClusterReconciliation[Rollout, Snapshot, Plan]):
     """One reconcile of a Rollout."""
 
@@ -249,6 +272,8 @@ class _RolloutReconciliation(ClusterReconciliation[Rollout, Snapshot, Plan]):
     async def write(self, snapshot: Snapshot, write: AnyWrite) -> tuple[str, ...]:
         """Sends a write through the present plan's writer for routers, that for copies of config, or the usual one."""
         if isinstance(write, Write) and write.kind in (kinds.CONFIG_MAP, kinds.SECRET):
+            from rollwise.controllers.rollout.config.writer import CopyWriter
+
             config = self._reconciler.config
             return await CopyWriter(self.context.client, self.context.caches, config, self.metadata).apply(write)
         if self._writers is None:

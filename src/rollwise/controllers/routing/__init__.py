@@ -2,5 +2,5 @@
 
 `objects.py` reads and writes the routers' objects for the Rollout reconciler, through `watches.py` and
 `api_requests.py`. `release.py` undoes a router's changes once its Rollout no longer uses an object. `load_balancers.py`
-verifies weights and targets with AWS.
+has weights and targets verified with AWS, by `elb_checks.py`.
 """

@@ -114,13 +114,11 @@ class Group(NamedTuple):
 
 
 def read_group(snapshot: Snapshot, state: RolloutState) -> Group | None:
-    """Returns the Rollout's group, or None if it is in none or has no token.
+    """Returns the group of a Rollout that is in one, or None if it has no token.
 
     A spec that is not taken up keeps its former token, or its peers would take its former template for the new one.
     """
-    if not (name := group_of(state.rollout)):
-        return None
-    before = recorded_release(state.stored)
+    name, before = group_of(state.rollout), recorded_release(state.stored)
     former_token = before.token if before else ""
     token = former_token if state.is_held(Blocked.START) else token_of(snapshot.rollout, snapshot.workload)
     peers = [MemberStatus.of(peer) for peer in snapshot.peers]

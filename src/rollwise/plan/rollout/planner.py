@@ -24,10 +24,10 @@ from msgspec import structs
 
 from rollwise.api import names
 from rollwise.api.hashing import same_steps
+from rollwise.api.release import group_of
 from rollwise.api.rollout import Rollout
 from rollwise.plan.rollout import (
     commands,
-    groups,
     holds,
     promotion,
     restart_limit,
@@ -215,6 +215,10 @@ def _check_for_failure(draft: RolloutDraft, state: RolloutState, strategy: Strat
 
 def _retry_with_group(draft: RolloutDraft, state: RolloutState) -> Plan | None:
     """Returns a plan that retries as a user would, if the update was aborted for a member's failure that is over."""
+    if not group_of(state.rollout):
+        return None
+    from rollwise.plan.rollout import groups
+
     group = groups.read_group(draft.snapshot, state)
     if not group or not groups.is_retry_due(state, group) or draft.refusal_of(UPDATE_STATUS):
         return None

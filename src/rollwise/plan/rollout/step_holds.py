@@ -18,7 +18,7 @@ from msgspec import structs
 
 from rollwise.api import release
 from rollwise.api.release import StepProgress
-from rollwise.plan.rollout import commands, freezes, groups, holds
+from rollwise.plan.rollout import commands, freezes, holds
 from rollwise.plan.rollout.holds import Blocked, Hold
 from rollwise.plan.rollout.snapshot import Snapshot
 from rollwise.plan.rollout.state import RolloutState
@@ -74,16 +74,22 @@ def _freeze_holds(snapshot: Snapshot, state: RolloutState, begun: int, step_coun
 
 
 def _group_holds(snapshot: Snapshot, state: RolloutState, begun: int) -> Iterator[Hold]:
+    if not release.group_of(state.rollout):
+        return
+    from rollwise.plan.rollout import groups
+
     if (group := groups.read_group(snapshot, state)) and not groups.is_over(state, group):
         yield from groups.step_holds(state, group, begun)
 
 
 def abort_with_group(snapshot: Snapshot, state: RolloutState, strategy: Strategy) -> RolloutState:
     """Aborts the update if another member of its group has failed."""
-    group = groups.read_group(snapshot, state)
-    if not group or not state.is_updating or strategy.is_fast_rollback(state) or groups.is_over(state, group):
+    if not release.group_of(state.rollout) or not state.is_updating or strategy.is_fast_rollback(state):
         return state
-    return groups.abort_for_failure(state, group)
+    from rollwise.plan.rollout import groups
+
+    group = groups.read_group(snapshot, state)
+    return groups.abort_for_failure(state, group) if group and not groups.is_over(state, group) else state
 
 
 def without_holds_if_aborted(state: RolloutState) -> RolloutState:
@@ -138,6 +144,14 @@ def record(snapshot: Snapshot, state: RolloutState, strategy: Strategy) -> tuple
         state = with_condition(state, release.STEPS, state.progress and ("True", "Counted", str(state.progress)))
     unread = ("False", "Forbidden", f"no new Freeze can hold it: {forbidden}") if forbidden and is_stepping else None
     state = with_condition(_with_override_event(state), release.FREEZES_READ, unread)
+    if not release.group_of(state.rollout):
+        return with_condition(state, release.RELEASE_CONDITION, None), []
+    return _record_release(snapshot, state, strategy)
+
+
+def _record_release(snapshot: Snapshot, state: RolloutState, strategy: Strategy) -> tuple[RolloutState, list[Wait]]:
+    """Records where a member of a group stands in its release, and returns what it waits for if it is aborted."""
+    from rollwise.plan.rollout import groups
 
     if (group := groups.read_group(snapshot, state)) is None:
         return with_condition(state, release.RELEASE_CONDITION, None), []

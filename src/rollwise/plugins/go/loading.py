@@ -92,7 +92,9 @@ def _extensions(processes: Mapping[str, Mapping[str, PluginProcess]]) -> Extensi
     installed = installed_extensions()
     return Extensions(
         routers=ChainMap(dict.fromkeys(processes[ROUTERS], GoRouter), cast(Any, installed.routers)),
-        providers=Providers(external={name: GoMetricProvider(process) for name, process in processes[METRICS].items()}),
+        own_providers=Providers(
+            external={name: GoMetricProvider(process) for name, process in processes[METRICS].items()}
+        ),
         steps=installed.steps,
         external_steps=lambda context: {
             name: partial(call_step, process, context.client.before_write) for name, process in processes[STEPS].items()

@@ -9,7 +9,6 @@ from rollwise.api.rollout import Rollout
 from rollwise.plan.analysis.limits import MAX_METRICS
 from rollwise.plan.analysis.phases import FAILED, FINAL, PENDING, RUNNING
 from rollwise.plan.analysis.spec import quick_dry_run_names
-from rollwise.providers.registry import type_label
 from rollwise.runtime.metrics.exposition import family, labels, sample
 
 _PHASE_BY_REASON = {
@@ -151,7 +150,9 @@ def _phase_samples(name: str, common: str, phases: Iterable[str], present: str) 
 
 def _metric_labels(metrics: Sequence[Metric]) -> dict[str, str]:
     """Returns each metric's labels, by its name. An invalid object may have a name twice, and a scrape must not."""
-    return {metric.name: labels(metric=metric.name, type=type_label(metric)) for metric in metrics[:MAX_METRICS]}
+    return {
+        metric.name: labels(metric=metric.name, type=metric.provider.type_label) for metric in metrics[:MAX_METRICS]
+    }
 
 
 def _identity(obj: Resource) -> str:

@@ -5,7 +5,6 @@ from typing import Protocol
 from rollwise.api.rollout import CanaryStrategy, RolloutSpec
 from rollwise.plan.rollout.gates.gate import Gate
 from rollwise.plan.rollout.state import RolloutState
-from rollwise.plan.rollout.strategies.blue_green import BlueGreen
 from rollwise.plan.rollout.strategies.canary.strategy import Canary
 from rollwise.plan.rollout.target import Target
 from rollwise.plan.rollout.workloads.driver import WorkloadDriver
@@ -66,5 +65,8 @@ class Strategy(Protocol):
 
 def strategy_of(spec: RolloutSpec, driver: WorkloadDriver) -> Strategy:
     """Returns the spec's strategy. Of the driver, a canary asks only how a weight is rounded to pods."""
-    canary, blue_green = spec.strategy.canary, spec.strategy.blue_green
-    return BlueGreen(blue_green) if blue_green else Canary(canary or CanaryStrategy(), driver.divide_pods)
+    if spec.strategy.blue_green:
+        from rollwise.plan.rollout.strategies.blue_green import BlueGreen
+
+        return BlueGreen(spec.strategy.blue_green)
+    return Canary(spec.strategy.canary or CanaryStrategy(), driver.divide_pods)

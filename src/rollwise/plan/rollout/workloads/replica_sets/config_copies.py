@@ -27,7 +27,6 @@ from rollwise.api.names import CONFIG_DIFFERS, CONFIG_SETTLING, CONFIG_UNREAD, C
 from rollwise.api.release import group_of, recorded_release, token_of
 from rollwise.api.rollout import Rollout
 from rollwise.api.tracked_config import (
-    CONFIG_COPIES,
     CONFIG_OF,
     CONFIG_UNDO,
     ConfigRef,
@@ -40,7 +39,6 @@ from rollwise.api.tracked_config import (
     requested_undo,
     source_name,
     tracking_of,
-    with_renamed_config,
 )
 from rollwise.plan.draft import Draft
 from rollwise.plan.rollout.snapshot import Snapshot
@@ -53,7 +51,7 @@ from rollwise.plan.rollout.tracked_config import (
 )
 from rollwise.plan.rollout.workloads.owner import owner_reference
 from rollwise.plan.rollout.workloads.replica_sets import creation, finding
-from rollwise.plan.writes import Action, Event, Json, RequestKey, Verb, Write, merged
+from rollwise.plan.writes import Action, Event, RequestKey, Verb, Write
 
 _MOST_NAMED = 3
 
@@ -74,23 +72,10 @@ class ConfigMatch(NamedTuple):
 
 def match_config(
     draft: Draft[Any], snapshot: Snapshot, rollout: Rollout, replica_sets: Iterable[ReplicaSet], now: datetime
-) -> ConfigMatch | None:
-    """Matches the template and its sources with a revision, and plans the writes of copies.
-
-    It returns None for a Rollout that has nothing to do with tracked config.
-    """
-    is_involved = tracking_of(rollout.spec.template).sources or CONFIG_UNDO in rollout.metadata.annotations
-    if snapshot.config is None and not is_involved:
-        return None
+) -> ConfigMatch:
+    """Matches the template and its sources with a revision, and plans the writes of copies."""
     matcher = _Matcher(draft, snapshot, rollout, replica_sets, now)
     return matcher.match() if snapshot.config else matcher.match_as_reported()
-
-
-def with_copies(manifest: Json, record: CopyRecord) -> Json:
-    """Returns a new ReplicaSet with the record, and with copies in place of sources."""
-    template = with_renamed_config(manifest["spec"]["template"], record.by_source)
-    annotated = merged(manifest, {"metadata": {"annotations": {CONFIG_COPIES: str(record)}}})
-    return annotated | {"spec": manifest["spec"] | {"template": template}}
 
 
 class _Kept(NamedTuple):

@@ -1,7 +1,7 @@
 """Creates the ReplicaSet of a template, or brings an existing one in line with the Rollout.
 
 `new_manifest` is the one place that says what a new ReplicaSet looks like. Its template is the Rollout's, with the pod
-hash label, the ephemeral metadata and the anti-affinity term added. `config_copies.with_copies` puts in the copies of
+hash label, the ephemeral metadata and the anti-affinity term added. `with_copies` puts in the copies of
 tracked config, and `create` adds the stop delay.
 """
 
@@ -16,6 +16,7 @@ from rollwise.api.core import ReplicaSet, ReplicaSetSpec, decode_replica_set
 from rollwise.api.hashing import pod_template_hash, step_hash
 from rollwise.api.meta import ObjectMeta
 from rollwise.api.rollout import Rollout
+from rollwise.api.tracked_config import CONFIG_COPIES, CopyRecord, with_renamed_config
 from rollwise.plan import stop_delay
 from rollwise.plan.draft import Draft
 from rollwise.plan.replica_set_editor import ReplicaSetEditor, replica_set_key
@@ -90,6 +91,13 @@ def new_manifest(rollout: Rollout, pod_hash: str, number: int, copied: dict[str,
             "template": affinity.with_anti_affinity(template, rollout, replaces) if replaces else template,
         },
     )
+
+
+def with_copies(manifest: Json, record: CopyRecord) -> Json:
+    """Returns a new ReplicaSet with the record, and with copies in place of sources."""
+    template = with_renamed_config(manifest["spec"]["template"], record.by_source)
+    annotated = merged(manifest, {"metadata": {"annotations": {CONFIG_COPIES: str(record)}}})
+    return annotated | {"spec": manifest["spec"] | {"template": template}}
 
 
 def create(

@@ -6,7 +6,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -15,6 +15,7 @@ from rollwise.api.core import Pod, ReplicaSet
 from rollwise.api.hashing import TemplateError, pod_template_hash
 from rollwise.api.rollout import Rollout
 from rollwise.api.stop_delay import without_stop_delay
+from rollwise.api.tracked_config import asks_for_config
 from rollwise.plan import stop_delay
 from rollwise.plan.draft import Draft
 from rollwise.plan.replica_set_editor import ReplicaSetEditor, replica_set_key
@@ -24,7 +25,6 @@ from rollwise.plan.rollout.target import Target
 from rollwise.plan.rollout.workloads import workload_ref
 from rollwise.plan.rollout.workloads.driver import MarksForSize, PodSource, TemplateMatch
 from rollwise.plan.rollout.workloads.replica_sets import (
-    config_copies,
     creation,
     ephemeral_metadata,
     finding,
@@ -36,6 +36,9 @@ from rollwise.plan.rollout.workloads.revision import Revision, oldest_first
 from rollwise.plan.wait import Wait
 from rollwise.plan.writes import Action, AnnotationChanges, Refusal, RequestKey, Verb, Write
 
+if TYPE_CHECKING:
+    from rollwise.plan.rollout.workloads.replica_sets.config_copies import ConfigMatch
+
 
 class ReplicaSetDriver:
     """One Rollout's ReplicaSets during one plan."""
@@ -43,7 +46,7 @@ class ReplicaSetDriver:
     def __init__(self, snapshot: Snapshot, rollout: Rollout, now: datetime) -> None:
         """`rollout` has the template and selector of its `workloadRef` filled in."""
         self._snapshot, self._now = snapshot, now
-        self._config: config_copies.ConfigMatch | None = None
+        self._config: ConfigMatch | None = None
         self._found = ownership.replica_sets_of(snapshot, rollout)
         self._editor = ReplicaSetEditor(self._found)
         self._pods_by_owner = finding.pods_by_owner(snapshot.pods or ())
@@ -106,8 +109,10 @@ class ReplicaSetDriver:
 
     def find_template(self, draft: Draft[Any], rollout: Rollout, *, is_readable: bool) -> TemplateMatch | None:
         replica_sets, is_observed = self._editor.by_name, finding.is_observed(rollout, self._snapshot.workload)
-        if is_readable:
-            self._config = config_copies.match_config(draft, self._snapshot, rollout, replica_sets.values(), self._now)
+        if is_readable and (self._snapshot.config or asks_for_config(rollout.metadata, rollout.spec.template)):
+            from rollwise.plan.rollout.workloads.replica_sets.config_copies import match_config
+
+            self._config = match_config(draft, self._snapshot, rollout, replica_sets.values(), self._now)
         outcome = self._config.outcome if self._config else None
         if self._config and self._config.is_decided:
             found, is_observed = self._config.replica_set, False
@@ -142,7 +147,7 @@ class ReplicaSetDriver:
             return match.revision.name
         manifest = creation.new_manifest(rollout, match.pod_hash, number, copied, now)
         if self._config and self._config.record:
-            manifest = config_copies.with_copies(manifest, self._config.record)
+            manifest = creation.with_copies(manifest, self._config.record)
         return creation.create(draft, self._editor, rollout, manifest, self._snapshot.has_service)
 
     def name_of(self, rollout: Rollout, pod_hash: str) -> str:
