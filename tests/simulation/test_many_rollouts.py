@@ -1,7 +1,7 @@
 """What the controller does for one Rollout while it has many, at the default `--qps`. The time is virtual."""
 
 from dataclasses import replace
-from itertools import cycle
+from itertools import product
 
 import pytest
 
@@ -37,9 +37,9 @@ class Passing(FakeProviders):
 class Fleet:
     def __init__(self):
         self.clock, self.errors, self.processes, self.pod_seconds = Clock(), [], [], 1
-        self.reaction_time = lambda: 0.01
+        self.reaction_seconds = 0.01
         self.cluster = Cluster(
-            self.clock, reaction_time=lambda: self.reaction_time(), start_delay=lambda: self.pod_seconds
+            self.clock, reaction_time=lambda: self.reaction_seconds, start_delay=lambda: self.pod_seconds
         )
         self.store = self.cluster.store
 
@@ -354,31 +354,58 @@ def test_counts_are_stored_even_if_no_decision_follows(fleet, names, within):
     assert fleet.seconds_until(are_counted) < within
 
 
-def test_a_wave_is_not_planned_for_each_pod_that_comes_or_goes(fleet, monkeypatch):
-    fleet.create(WAVE)
-    fleet.settle(WAVE)
+def test_pods_that_come_in_quick_succession_are_planned_for_together(fleet, monkeypatch):
+    canary, stuck = paused_replica_sets(fleet, "currentPodHash")
+    counts = ("replicas", "readyReplicas", "availableReplicas")
+    fleet.store.patch("replicasets", stuck, {"status": {"replicas": 3}})
+    fleet.store.patch("replicasets", canary, {"status": dict.fromkeys(counts, 0)})
+    fleet.clock.run(5)
     plans, plan = [], reconciler.plan_rollout
     monkeypatch.setattr(reconciler, "plan_rollout", lambda *arguments: plans.append(0) or plan(*arguments))
-    fleet.reaction_time, fleet.pod_seconds = cycle([0.1, 0.6, 0.3]).__next__, 0.2
-    fleet.update(WAVE)
-    fleet.settle(WAVE)
+    for count, pods in product(counts, (1, 2)):
+        fleet.store.patch("replicasets", canary, {"status": {count: pods}})
+        fleet.clock.run(0.03)
+    fleet.clock.run(1)
 
-    assert len(plans) / len(WAVE) < 12
+    assert fleet.status("probe")["availableReplicas"] == 4
+    assert len(plans) <= 2
 
 
-@pytest.mark.parametrize(("available", "within"), [(1, 0.1), (2, 0.5)], ids=["lost: at once", "gained: soon"])
-def test_a_replica_set_that_is_never_resized_hides_no_change_to_another(fleet, available, within):
-    def set_status(rs, **counts):
-        fleet.store.patch("replicasets", rs["metadata"]["name"], {"status": counts})
+ONE_READY, TWO_READY = {"readyReplicas": 1, "availableReplicas": 1}, {"readyReplicas": 2, "availableReplicas": 2}
+NONE_AVAILABLE = {"readyReplicas": 2, "availableReplicas": 0}
 
+
+@pytest.mark.parametrize(
+    ("role", "before", "after", "within"),
+    [
+        pytest.param("currentPodHash", ONE_READY, TWO_READY, 0.5, id="the canary gains a pod: soon"),
+        pytest.param("stableRS", ONE_READY, TWO_READY, 0.1, id="stable gains a pod: at once"),
+        pytest.param("currentPodHash", TWO_READY, ONE_READY, 0.1, id="a pod is lost: at once"),
+        pytest.param("currentPodHash", NONE_AVAILABLE, {"readyReplicas": 1}, 0.1, id="a new pod is lost: at once"),
+    ],
+)
+def test_a_replica_set_that_is_never_resized_hides_no_change_to_another(fleet, role, before, after, within):
+    changed, stuck = paused_replica_sets(fleet, role)
+    fleet.store.patch("replicasets", stuck, {"status": {"replicas": 3}})
+    fleet.store.patch("replicasets", changed, {"status": before})
+    fleet.clock.run(5)
+    assert fleet.status("probe")["readyReplicas"] == 2 + before["readyReplicas"]
+    fleet.store.patch("replicasets", changed, {"status": after})
+
+    assert fleet.seconds_until(lambda: fleet.status("probe")["readyReplicas"] == 2 + after["readyReplicas"]) < within
+
+
+def test_a_resize_by_someone_else_is_undone_at_once(fleet):
+    canary, _ = paused_replica_sets(fleet, "currentPodHash")
+    fleet.store.patch("replicasets", canary, {"spec": {"replicas": 40}})
+
+    assert fleet.seconds_until(lambda: fleet.store.get("replicasets", canary)["spec"]["replicas"] == 2) < 0.1
+
+
+def paused_replica_sets(fleet, role):
+    """The names of a paused update's ReplicaSets, that of `role` first. Kubernetes no longer acts on them."""
     fleet.pause_probe()
     fleet.clock.run(5)
-    fleet.reaction_time = lambda: 1000
-    stuck, other = fleet.store.all("replicasets")
-    set_status(stuck, replicas=3)
-    set_status(other, availableReplicas=3 - available)
-    fleet.clock.run(5)
-    set_status(other, availableReplicas=available)
-
-    assert fleet.status("probe")["availableReplicas"] == 5 - available
-    assert fleet.seconds_until(lambda: fleet.status("probe")["availableReplicas"] == 2 + available) < within
+    fleet.reaction_seconds = 1000
+    names = [rs["metadata"]["name"] for rs in fleet.store.all("replicasets")]
+    return sorted(names, key=lambda name: not name.endswith(fleet.status("probe")[role]))

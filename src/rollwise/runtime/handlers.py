@@ -112,9 +112,8 @@ def is_irrelevant_change(old: object, new: object) -> bool:
     ):
         return False
     owner = new.metadata.controller
-    metadata = structs.replace(new.metadata, resource_version=old.metadata.resource_version)
     status = structs.replace(new.status, observed_generation=old.status.observed_generation)
-    is_same = (metadata, new.spec, status) == (old.metadata, old.spec, old.status)
+    is_same = status == old.status and _differs_only_in_status(old, new)
     return is_same and owner is not None and owner.kind == kinds.ROLLOUT.kind
 
 
@@ -122,28 +121,37 @@ def owner_that_can_wait(caches: IndexedCaches, old: object, new: object) -> Key 
     """Returns the Rollout of a changed ReplicaSet, if another change is about to follow and one plan can take in both.
 
     That is so while Kubernetes has pods of the Rollout to create or delete, and when pods have only been created.
-    Nothing waits in an abort, or if the change takes pods out of service, reports a failure or affects ownership.
+    Nothing waits in an abort, and nor does a pod that stable gains, since traffic may be waiting to return to it.
     """
-    if not (isinstance(old, ReplicaSet) and isinstance(new, ReplicaSet)) or (owner := new.metadata.controller) is None:
+    if not (isinstance(old, ReplicaSet) and isinstance(new, ReplicaSet) and _follows_its_size(old, new)):
         return None
-    key = new.metadata.namespace, owner.name
-    rollout = caches.rollouts.get(*key)
-    if rollout is None or rollout.metadata.uid != owner.uid or rollout.status.abort:
+    namespace, owner = new.metadata.namespace, new.metadata.controller
+    rollout = caches.rollouts.get(namespace, owner.name) if owner else None
+    if not (owner and rollout and rollout.metadata.uid == owner.uid) or rollout.status.abort:
         return None
-    if new.status.conditions or _serving(new) < _serving(old) or _ownership(new.metadata) != _ownership(old.metadata):
+    has_gained = new.status.available_replicas > old.status.available_replicas
+    if has_gained and new.pod_hash == rollout.status.stable_rs:
         return None
-    has_only_created = new.status.replicas > old.status.replicas and _serving(new) == _serving(old)
-    owned = caches.replica_sets.indexed("owner", (new.metadata.namespace, owner.uid))
-    return key if has_only_created or any(map(_is_being_resized, owned)) else None
+    has_only_created = new.status.replicas > old.status.replicas and not has_gained
+    owned = caches.replica_sets.indexed("owner", (namespace, owner.uid))
+    return (namespace, owner.name) if has_only_created or any(map(_is_being_resized, owned)) else None
 
 
-def _serving(rs: ReplicaSet) -> int:
-    """Returns how many of its pods are available and are to stay."""
-    return min(rs.status.available_replicas, rs.spec.replicas)
+def _follows_its_size(old: ReplicaSet, new: ReplicaSet) -> bool:
+    """Returns whether only its status has changed, and that shows no failure and no loss of a pod that was to stay."""
+    before, after, size = old.status, new.status, new.spec.replicas
+    return (
+        _differs_only_in_status(old, new)
+        and not after.conditions
+        and after.replicas >= min(before.replicas, size)
+        and after.ready_replicas >= min(before.ready_replicas, size)
+        and after.available_replicas >= min(before.available_replicas, size)
+    )
 
 
-def _ownership(metadata: ObjectMeta) -> object:
-    return metadata.uid, metadata.labels, metadata.owner_references, metadata.deletion_timestamp
+def _differs_only_in_status(old: ReplicaSet, new: ReplicaSet) -> bool:
+    metadata = structs.replace(new.metadata, resource_version=old.metadata.resource_version)
+    return (metadata, new.spec) == (old.metadata, old.spec)
 
 
 def _is_being_resized(rs: ReplicaSet) -> bool:
