@@ -62,7 +62,9 @@ def enforce(draft: RolloutDraft, state: RolloutState) -> RolloutState:
 
     is_paused = promotion.pause_condition(state.status, POD_RESTARTS) or holds.has_failed(state.status)
     paused_for = tuple(pod.name for pod in failing) if is_paused else ()
-    record = structs.replace(record, paused_for=paused_for, limit=limit if paused_for else None)
+    # An abort that never reached the status is followed by a new attempt, but by no retry that forgives restarts.
+    attempt = standing.of_this_attempt(state).attempt
+    record = structs.replace(record, attempt=attempt, paused_for=paused_for, limit=limit if paused_for else None)
     has_news = record != Restarts(attempt=record.attempt)
     if has_news or state.new.marks.restarts or _created_before(pods, record.attempt):
         draft.mark(state.new, "the restarts", {RESTARTS: str(record)})

@@ -20,6 +20,7 @@ from datetime import datetime, timedelta
 from msgspec import structs
 
 from rollwise.api.rollout import CanaryStrategy
+from rollwise.plan.rollout import commands
 from rollwise.plan.rollout.draft import RolloutDraft
 from rollwise.plan.rollout.state import RolloutState
 from rollwise.plan.rollout.workloads.marks import STANDING, Marks, Standing, UpdateOutcome
@@ -43,9 +44,7 @@ def changed(state: RolloutState, *, workload_scaled_down: bool) -> Standing | No
         standing = standing if standing.has_all_pods else structs.replace(standing, outcome=UpdateOutcome.PROMOTED)
     elif status.abort:
         standing = structs.replace(standing, outcome=UpdateOutcome.REJECTED)
-    elif status.pause_conditions and (
-        standing.paused_at_step is not None or _has_pause_after(state.spec.strategy.canary, status.current_step_index)
-    ):
+    elif _must_name_its_pause(state, standing):
         standing = structs.replace(standing, paused_at_step=status.current_step_index)
     if workload_scaled_down:
         standing = structs.replace(standing, workload_scaled_down=True)
@@ -184,6 +183,17 @@ def _time_after(now: datetime, earlier: Iterable[datetime | None]) -> datetime:
     Two attempts may begin within one second, and leaders' clocks differ.
     """
     return max([now, *(time + timedelta(seconds=1) for time in earlier if time)])
+
+
+def _must_name_its_pause(state: RolloutState, standing: Standing) -> bool:
+    """Tells whether the standing is to record the step at which the update is paused.
+
+    It is not while the stored status has the end of an earlier pause, which would pass for a promote of this one.
+    """
+    if not state.status.pause_conditions or commands.is_promote_given(state.stored):
+        return False
+    canary, index = state.spec.strategy.canary, state.status.current_step_index
+    return standing.paused_at_step is not None or _has_pause_after(canary, index)
 
 
 def _has_pause_after(canary: CanaryStrategy | None, index: int | None) -> bool:

@@ -188,7 +188,8 @@ class Canary(Struct, frozen=True):
             return promotion.without_pause(state, promotion.STEP_PAUSE)
         # The end of the last pause is stored first. Until then the standing must go on naming that pause's step.
         stored, status = state.stored, state.status
-        follows_a_pause = stored.controller_pause and stored.current_step_index != status.current_step_index
+        has_moved_on = stored.current_step_index != status.current_step_index or commands.is_promote_given(stored)
+        follows_a_pause = stored.controller_pause and has_moved_on
         if status.pause_conditions or follows_a_pause or steps.are_stopped(state, self.spec):
             return state
         return promotion.pause(state, promotion.STEP_PAUSE)
